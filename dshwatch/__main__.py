@@ -1,0 +1,3 @@
+from dshwatch.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The long-running watcher: file events, schedule, notifiers and systemd."""

@@ -1,0 +1,1 @@
+"""Joins files, checks, plans, the index and the installed harness into a report."""

@@ -1,0 +1,1 @@
+"""The harness's files: layout, frames, cache records, locks and processes. No rules."""

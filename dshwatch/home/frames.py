@@ -1,0 +1,198 @@
+"""Walks and decodes a file of zstd frames in bounded memory, and finds its way past damage."""
+
+from collections.abc import Generator, Iterator
+from typing import BinaryIO, Literal
+
+import zstandard
+from msgspec import Struct
+
+MAGIC = b"\x28\xb5\x2f\xfd"
+_WINDOW = 1 << 18
+_CHUNK = 1 << 22
+_TORN, _INVALID = -1, -2
+_MAX_FALSE_STARTS = 1000
+_HEADER_SIZES = [
+    5 + (not byte & 32) + (0, 1, 2, 4)[byte & 3] + (byte >> 5 & 1, 2, 4, 8)[byte >> 6] for byte in range(256)
+]
+
+
+class Text(Struct, gc=False):
+    """What the bytes from `start` to `end` decode to. A large frame comes in several parts."""
+
+    data: bytes
+    start: int
+    end: int
+    last: bool = True
+
+
+class Flaw(Struct, gc=False):
+    """Bytes that are not a good frame. `rescued` is the text of the whole blocks of a torn one."""
+
+    kind: Literal["torn", "zeros", "damaged"]
+    start: int
+    end: int
+    rescued: bytes = b""
+
+
+class _FileBytes:
+    """Slices of an open file. Not mmap, which kills the process if the harness truncates the file."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file, self._size = file, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, span: slice) -> bytes:
+        self._file.seek(span.start)
+        return self._file.read(max(0, min(span.stop, self._size) - span.start))
+
+
+class _Span:
+    """A file-like view of part of a file, to feed a decompressor."""
+
+    def __init__(self, data: _FileBytes, start: int, end: int) -> None:
+        self._data, self._at, self._end = data, start, end
+
+    def read(self, count: int) -> bytes:
+        part = self._data[self._at : min(self._at + count, self._end)]
+        self._at += len(part)
+        return part
+
+
+def _frame_end(data: bytes | _FileBytes, at: int, size: int) -> int:
+    """Where the frame that starts at `at` ends, by its headers alone."""
+    head = data[at : at + 5]
+    if len(head) < 5:
+        return _TORN if len(head) < 4 or head == MAGIC else _INVALID
+    descriptor = head[4]
+    if not head.startswith(MAGIC) or descriptor & 24:
+        return _INVALID
+    at += _HEADER_SIZES[descriptor]
+    while at + 3 <= size:
+        block = int.from_bytes(data[at : at + 3], "little")
+        if block & 6 == 6:
+            return _INVALID
+        if not block:  # no compressor writes an empty block: these are zeros after a power loss
+            return _TORN if at + 3 > size - 3 or not data[at : at + 4096].strip(b"\0") else _INVALID
+        at += 4 if block & 6 == 2 else 3 + (block >> 3)  # a run-length block stores one byte
+        if block & 1:
+            at += descriptor & 4
+            return at if at <= size else _TORN
+    return _TORN
+
+
+class Frames:
+    """One pass over `file` up to `size`."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._data, self._size = _FileBytes(file, size), size
+        self._decompressor = zstandard.ZstdDecompressor()
+
+    def read(self, at: int, singly: bool = False) -> Iterator[Text | Flaw]:
+        """Small frames are decoded in runs unless `singly`. The first and the last always come alone."""
+        while at < self._size:
+            window = self._data[at : at + _WINDOW]
+            size, ends, end = len(window), [0], 0
+            while (end := _frame_end(window, end, size)) > 0:
+                ends.append(end)
+            if not singly and at and len(ends) > 2:
+                stop = ends[-1] if at + size < self._size else ends[-2]
+                if (text := self._decode(window[:stop])) is not None:
+                    yield Text(text, at, at + stop)
+                    at += stop
+                    continue
+            base = at
+            for end in ends[1:] if singly or at else ends[1:2]:
+                if (text := self._decode(window[at - base : end])) is None:
+                    break
+                yield Text(text, at, base + end)
+                at = base + end
+            if at == base:
+                at = yield from self._large_or_bad(at)
+
+    def _decode(self, frames: bytes) -> bytes | None:
+        """The text of whole frames, or None if it is large or does not decode."""
+        try:
+            text = self._decompressor.stream_reader(frames, read_across_frames=True).read(_CHUNK)
+        except zstandard.ZstdError:
+            return None
+        return text if len(text) < _CHUNK else None
+
+    def _stream(self, start: int, end: int, chunk: int = _CHUNK) -> Iterator[bytes]:
+        span = _Span(self._data, start, end)
+        reader = self._decompressor.stream_reader(span)  # type: ignore[arg-type]  # it only calls read()
+        return iter(lambda: reader.read(chunk), b"")
+
+    def _large_or_bad(self, start: int) -> Generator[Text | Flaw, None, int]:
+        end = _frame_end(self._data, start, self._size)
+        if end > 0:
+            try:
+                held = b""
+                for part in self._stream(start, end, _CHUNK // 4):
+                    if held:
+                        yield Text(held, start, end, last=False)
+                    held = part
+                yield Text(held, start, end)
+                return end
+            except zstandard.ZstdError:
+                pass
+        flaw = self._flaw(start, torn=end == _TORN)
+        yield flaw
+        return flaw.end
+
+    def _flaw(self, start: int, torn: bool) -> Flaw:
+        end = self._next_good_frame(start + 1)
+        solid = self._before_zeros(start, end)
+        cut_short = _frame_end(self._data, start, solid) == _TORN and MAGIC.startswith(
+            self._data[start : min(start + 4, solid)]
+        )
+        rescued = self._rescue(start, solid) if cut_short else b""
+        if end == self._size and torn:
+            return Flaw("torn", start, end, rescued)
+        if end == self._size and (solid == start or (cut_short and end - solid > 4)):
+            return Flaw("zeros", start, end, rescued)
+        return Flaw("damaged", start, end, rescued)
+
+    def _rescue(self, start: int, end: int) -> bytes:
+        parts: list[bytes] = []
+        try:
+            for part in self._stream(start, end, 1 << 17):
+                parts.append(part)
+                if len(parts) > 2048:  # 256 MiB: no real append comes near
+                    break
+        except zstandard.ZstdError:
+            pass
+        return b"".join(parts)
+
+    def _before_zeros(self, start: int, end: int) -> int:
+        while end > start:
+            begin = max(start, end - _WINDOW)
+            if solid := len(self._data[begin:end].rstrip(b"\0")):
+                return begin + solid
+            end = begin
+        return start
+
+    def _next_good_frame(self, at: int) -> int:
+        """The magic bytes can occur by chance, so only a frame that decodes counts."""
+        false_starts = 0
+        while at < self._size and false_starts < _MAX_FALSE_STARTS:
+            found = self._data[at : at + _WINDOW + 3].find(MAGIC)
+            if found < 0:
+                at += _WINDOW
+                continue
+            at += found
+            try:
+                end = _frame_end(self._data, at, self._size)
+                if end > 0 and next(self._stream(at, end), b""):
+                    return at
+            except zstandard.ZstdError:
+                pass
+            at += 1
+            false_starts += 1
+        return self._size
+
+
+def compressor() -> zstandard.ZstdCompressor:
+    """Writes frames as the harness does."""
+    return zstandard.ZstdCompressor(write_checksum=True)

@@ -1,0 +1,153 @@
+"""Reads a log as batches of whole lines, and carries on later from where it stopped."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from typing import BinaryIO, Literal
+
+from msgspec import Struct
+
+from dshwatch.home.frames import MAGIC, Flaw, Frames, Text
+from dshwatch.home.layout import Stamp, is_compressed
+
+MAX_ROW = 64 << 20
+MAX_TEXT, MAX_RATIO = 1 << 30, 200
+"""A log may expand to MAX_TEXT plus MAX_RATIO times its size. Real ones expand 3 to 10 times."""
+_PLAIN_CHUNK = 1 << 20
+_ANCHOR = 64
+
+
+class Batch(Struct, gc=False):
+    text: bytes
+    """Whole lines."""
+    frame: tuple[int, int] | None = None
+    """Where in the file the frames lie that hold these lines, if they hold no part of any other."""
+
+
+class Mishap(Struct, gc=False):
+    kind: Literal["torn", "zeros", "damaged", "framing", "limit"]
+    detail: str
+    settled: bool = True
+    """False at the end of the file, where the next write may change it."""
+
+
+def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
+    """Open for reading without ever waiting on a FIFO or a device."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
+    return open(descriptor, "rb")
+
+
+class LogReader:
+    """`name` says which encoding the log should have, where that is not in its path."""
+
+    def __init__(self, path: str, name: str | None = None) -> None:
+        self.path = path
+        self.stamp: Stamp | None = None
+        self.at_rest = False
+        """Between frames, where reading may be broken off and resumed."""
+        self.in_last_append = False
+        self._compressed = is_compressed(name or path)
+        self._framed = self._compressed
+        self._offset = 0
+        self._anchor = b""
+        self._partial: list[bytes] = []
+        self._total = 0
+
+    def can_resume(self) -> bool:
+        """Whether the file has only grown since the last read."""
+        if self.stamp is None or not self.at_rest or not self._offset:
+            return False
+        with open_regular(self.path) as file:
+            now = Stamp.of(os.fstat(file.fileno()))
+            grown = now == self.stamp or (now.inode == self.stamp.inode and now.size > self.stamp.size)
+            return grown and self._read_anchor(file) == self._anchor
+
+    def _read_anchor(self, file: BinaryIO) -> bytes:
+        file.seek(max(0, self._offset - _ANCHOR))
+        return file.read(min(self._offset, _ANCHOR))
+
+    def read(self, singly: bool = False) -> Iterator[Batch | Mishap]:
+        with open_regular(self.path) as file:
+            self.stamp = Stamp.of(os.fstat(file.fileno()))
+            size = self.stamp.size
+            if not self._offset and size >= 4:
+                first = file.read(4)
+                self._framed = first == MAGIC or (self._compressed and first[:1] not in b"{\xef")
+                if self._framed != self._compressed:
+                    yield Mishap("framing", "its content is not in the encoding that its name says")
+            try:
+                parts = Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
+                yield from self._lines(parts, size)
+            finally:
+                self._anchor = self._read_anchor(file)
+
+    def _plain(self, file: BinaryIO, size: int) -> Iterator[Text]:
+        at = self._offset
+        file.seek(at)
+        while data := file.read(min(_PLAIN_CHUNK, size - at)):
+            before_last = data.rfind(b"\n", 0, -1) + 1 if at + len(data) == size else 0
+            for part in filter(None, (data[:before_last], data[before_last:])):
+                yield Text(part, at, at + len(part))
+                at += len(part)
+
+    def _lines(self, parts: Iterator[Text | Flaw], size: int) -> Iterator[Batch | Mishap]:
+        aligned = not self._partial
+        for part in parts:
+            self.in_last_append = part.end == size
+            if isinstance(part, Flaw):
+                yield from self._flaw(part, size)
+                aligned = True
+                continue
+            data = part.data
+            self._total += len(data)
+            self.at_rest = False
+            if self._framed and not self._offset and (not part.last or data.find(b"\n") != len(data) - 1):
+                aligned = False
+                if self._total == len(data):
+                    yield Mishap("framing", "its first frame is not the header line alone")
+            if self._total > MAX_TEXT + MAX_RATIO * size:
+                yield Mishap("limit", f"it expands to over {MAX_RATIO} times its size")
+                return
+            whole = data.rfind(b"\n") + 1
+            if self._partial and sum(map(len, self._partial)) + max(0, data.find(b"\n")) > MAX_ROW:
+                yield Mishap("limit", f"a row is longer than {MAX_ROW >> 20} MiB")
+                return
+            text = b""
+            if whole:
+                text, self._partial = b"".join([*self._partial, data[:whole]]), []
+            if whole < len(data):
+                self._partial.append(data[whole:])
+            copyable = aligned and self._framed == self._compressed and not (part.last and self._partial)
+            if part.last:
+                self._offset, self.at_rest, aligned = part.end, True, not self._partial
+            if text:
+                yield Batch(text, (part.start, part.end) if copyable and self._framed else None)
+        yield from self._unfinished_line(size)
+
+    def _flaw(self, flaw: Flaw, size: int) -> Iterator[Batch | Mishap]:
+        settled = flaw.end < size
+        rescued = flaw.rescued[: flaw.rescued.rfind(b"\n") + 1]
+        if settled:
+            self._offset = flaw.end
+        elif rescued:
+            self.at_rest = False  # these rows would come again with the rest of their frame
+        if rescued:
+            yield Batch(b"".join([*self._partial, rescued]))
+        if settled or rescued:
+            self._partial = []
+        yield Mishap(flaw.kind, f"{flaw.end - flaw.start:,} bytes at offset {flaw.start:,}", settled)
+
+    def _unfinished_line(self, size: int) -> Iterator[Batch | Mishap]:
+        if not self._partial:
+            return
+        line = b"".join(self._partial)
+        if not self._compressed and not self._framed:
+            yield Mishap("torn", f"{len(line):,} bytes after the last line", settled=False)
+        elif self._offset == size:
+            self.at_rest = False
+            yield Mishap("framing", "its last row has no line end")
+            yield Batch(line + b"\n")

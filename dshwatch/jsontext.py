@@ -1,0 +1,99 @@
+"""JSON as JavaScript reads and writes it: lone surrogates are legal, NaN is not."""
+
+import json
+import re
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+_ARRAY_INDEX = re.compile("0|[1-9][0-9]{0,9}")
+_EXACT_INTEGERS = 2**53
+
+
+def _reject(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def loads(data: bytes) -> Any:
+    """Raise ValueError where JSON.parse throws, and RecursionError past about 1,000 levels."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        return json.loads(data.decode(errors="replace"), parse_constant=_reject)
+
+
+def load_as(data: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except ValueError:
+        return msgspec.convert(loads(data), kind)
+
+
+def dumps(value: Any) -> bytes:
+    """Compact JSON of plain values and Structs."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="backslashreplace")
+
+
+def stringify(value: Any) -> bytes:
+    """The bytes of `JSON.stringify(value, null, 2) + "\\n"`."""
+    parts: list[bytes] = []
+    _indented(value, b"\n", parts)
+    parts.append(b"\n")
+    return b"".join(parts)
+
+
+def _indented(value: Any, margin: bytes, parts: list[bytes]) -> None:
+    kind = type(value)
+    if kind is dict and value:
+        inner, lead = margin + b"  ", b"{"
+        for key in _in_property_order(value):
+            parts.append(b"%s%s%s: " % (lead, inner, dumps(key)))
+            _indented(value[key], inner, parts)
+            lead = b","
+        parts.append(margin + b"}")
+    elif kind is list and value:
+        inner, lead = margin + b"  ", b"["
+        for member in value:
+            parts.append(lead + inner)
+            _indented(member, inner, parts)
+            lead = b","
+        parts.append(margin + b"]")
+    elif kind is float or (kind is int and abs(value) > _EXACT_INTEGERS):
+        parts.append(_number(float(str(value))).encode())
+    else:
+        parts.append(dumps(value))
+
+
+def _in_property_order(members: dict[str, Any]) -> list[str]:
+    """JavaScript lists keys that look like array indexes first, in ascending order."""
+    indexes = {key for key in members if key < ":" and _ARRAY_INDEX.fullmatch(key) and int(key) < 2**32 - 1}
+    return [*sorted(indexes, key=int), *(key for key in members if key not in indexes)]
+
+
+def _number(value: float) -> str:
+    if value in (float("inf"), float("-inf")):
+        return "null"
+    if value <= 0:
+        return "-" + _number(-value) if value else "0"
+    mantissa, _, exponent = repr(value).partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    digits = (whole + fraction).lstrip("0")
+    point = len(digits) - len(fraction) + int(exponent or 0)
+    digits = digits.rstrip("0")
+    if 0 < point <= 21:
+        return digits.ljust(point, "0") if len(digits) <= point else f"{digits[:point]}.{digits[point:]}"
+    if -6 < point <= 0:
+        return "0." + "0" * -point + digits
+    return f"{digits[0]}.{digits[1:]}".rstrip(".") + f"e{point - 1:+}"
+
+
+def whole_characters(text: str, errors: str = "replace") -> str:
+    """Join surrogate pairs. A lone half becomes U+FFFD, or stays with `errors="surrogatepass"`."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)

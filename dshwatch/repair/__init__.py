@@ -1,0 +1,1 @@
+"""Rows and findings in, mended rows out. No I/O."""
