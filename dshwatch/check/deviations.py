@@ -1,0 +1,103 @@
+"""Names each deviation from a row's shape as a problem of the catalogue."""
+
+import re
+from typing import Any
+
+from dshwatch.check.findings import Ledger
+from dshwatch.check.formats import SURFACE_TYPES
+from dshwatch.check.shapes.language import Deviation, Path
+
+_HARMLESS_TO_RULES = (
+    "tool-call-id-empty",
+    "tool-call-name-empty",
+    "message-incomplete",
+    "incomplete-inserted",
+    "retired-source-kind",
+    "stale-descriptor",
+)
+
+
+def value_at(value: Any, path: Path) -> Any:
+    """What lies at `path`, or None if the way there is broken."""
+    for step in path:
+        if type(value) is dict:
+            value = value.get(step)
+        elif type(value) is list and type(step) is int and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def source_path(kind: str, path: Path) -> Path | None:
+    """The path of the source that `path` lies in, if that is the source of a message in the user's role."""
+    match kind, path:
+        case (("user/message", ("data", "source", *_))):
+            return path[:2]
+        case (("developer/message", ("data", "message", "source", *_))):
+            return path[:3]
+        case _, ("data", "inserted" | "messages", _, "source", *_):
+            return path[:4]
+    return None
+
+
+def problem_code(row: dict[str, Any], deviation: Deviation, version: int) -> str:
+    path = deviation.path
+    if deviation.code == "message-incomplete" and "inserted" in path:
+        return "incomplete-inserted"
+    if deviation.code:
+        return deviation.code
+    if deviation.kind == "extra":
+        return "v0-unknown-payload-member" if version < 3 else "unknown-member"
+    source = source_path(row["type"], path)
+    if source and (
+        (deviation.kind == "unknown" and path == (*source, "kind"))
+        or (version > 3 and value_at(row, (*source, "kind")) == "plugin")
+    ):
+        return "retired-source-kind"
+    return "payload-invalid"
+
+
+def _only_migration_minds(kind: str, deviation: Deviation, code: str, version: int) -> bool:
+    """Every release checks the envelope and the frame of a message when it loads its own format."""
+    place = "/".join(step for step in deviation.path if type(step) is str)
+    if code == "tool-call-id-empty":
+        return False
+    if version == 3:
+        return bool(re.match("data/stream/|data/(inserted|messages|summary|rawOutput|targets)|.*deferLoading", place))
+    if len(deviation.path) == 1 or place.startswith("surfaceOp") or kind.endswith("-chunks"):
+        return code == "tool-call-name-empty"
+    if deviation.kind == "extra" or code == "retired-source-kind":
+        return True
+    if kind == "agent/inbox/spliced":
+        return place.startswith("data/inserted/") or place == "data/outcome"
+    if kind == "request/header":
+        return not re.fullmatch("data/header(/config(/provider|/model|/reasoningEffort)?|/adapterDefaults.*)?", place)
+    frame = "data(/message)?(/id|/role|/content(/content)?|/source(/kind|/provider|/model)?)?"
+    return not (kind in SURFACE_TYPES and re.fullmatch(frame, place))
+
+
+def _writer(row: dict[str, Any], path: Path) -> str:
+    source = value_at(row, source_path(row["type"], (*path, "source")) or source_path(row["type"], path) or ("",))
+    named = value_at(source, ("plugin",)) or value_at(source, ("kind",)) or value_at(row, ("data", "name"))
+    return named if type(named) is str and named != "user" else ""
+
+
+def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation]) -> None:
+    kind, version = row["type"], ledger.version
+    for deviation in deviations:
+        code = problem_code(row, deviation, version)
+        place = "".join("[]" if type(step) is int else f".{step[:60]}" for step in deviation.path)  # type: ignore[index]
+        detail = f"{kind}: {place[1:]} {deviation.complaint}"
+        novel = ""
+        if deviation.kind == "unknown" and not deviation.code:
+            novel = f"value {kind}{place} {str(value_at(row, deviation.path))[:60]}"
+        elif code == "unknown-member":
+            novel = f"member {kind}{place}"
+        upgrade = _only_migration_minds(kind, deviation, code, version)
+        if code == "tool-call-id-empty":
+            ledger.report(code)
+        else:
+            ledger.report(code, detail, writer=_writer(row, deviation.path), upgrade=upgrade, novel=novel)
+        if deviation.kind != "extra" and not novel and code not in _HARMLESS_TO_RULES:
+            ledger.shake()

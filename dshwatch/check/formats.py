@@ -1,0 +1,105 @@
+"""Each log format as a whole: its header, and the envelope around each payload."""
+
+import functools
+from typing import Any, Literal
+
+import msgspec
+
+from dshwatch.check.shapes import common, early_events, late_events
+from dshwatch.check.shapes.language import (
+    ANY,
+    BOOLEAN,
+    COUNT,
+    INTEGER,
+    MAYBE,
+    TEXT,
+    TRUE,
+    Absent,
+    Choice,
+    Deviation,
+    Exact,
+    List,
+    OneOf,
+    Optional,
+    Path,
+    Shape,
+    Value,
+    matching,
+)
+
+SURFACE_TYPES = ("system/message", "developer/message", "user/message", "assistant/message", "tool/result")
+"""The events that make up what the model is shown."""
+# No bounds on the int: msgspec 0.23 crashes on a union of a constrained int and a fixed tuple.
+_CITATIONS = Optional(List(Value(int | tuple[int, int], "a seq or a range of seqs", 0)))
+
+
+class _SurfaceOp(Shape):
+    def __init__(self, version: int) -> None:
+        self._replace = Exact(op=Choice("replace"), start=COUNT, end=COUNT)
+        if version > 2:
+            self._replace = self._replace.stored_as(start="startSeq", end="endSeq")
+
+    @property
+    def annotation(self) -> Any:
+        return Literal["append"] | self._replace.annotation
+
+    def blank(self) -> Any:
+        return "append"
+
+    def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        if type(value) is dict:
+            return self._replace.read(value, path, found)
+        Choice("append").read(value, path, found)
+        return "append"
+
+
+@functools.cache
+def header_shape(version: int) -> Exact:
+    retired = Absent("retired-header-field")
+    return Exact(
+        type=Choice("session"),
+        version=COUNT,
+        id=TEXT,
+        createdAt=COUNT,
+        delegationDepth=COUNT,
+        cwd=Optional(matching(r"\A([/\\]|[A-Za-z]:[/\\])", "an absolute path")),
+        parentSession=Optional(TEXT),
+        origin=Optional(Choice("subagent")),
+        agentPreset=Optional(TEXT),
+        sandboxMode=retired,
+        approvalPolicy=retired,
+        **({"isSeeded": BOOLEAN} if version > 1 else {"seedLength": Optional(COUNT)}),
+    )
+
+
+class Format:
+    def __init__(self, version: int) -> None:
+        self.version = version
+        envelope = Exact(seq=COUNT, time=INTEGER, ignorable=Optional(TRUE))
+        on_surface = envelope.plus(surfaceOp=_SurfaceOp(version), sourceEventSeqs=_CITATIONS)
+        self.foreign = envelope.plus(type=TEXT, data=ANY, surfaceOp=MAYBE, sourceEventSeqs=_CITATIONS)
+        """The envelope of an event whose type this format does not know."""
+        rows = {
+            kind: (on_surface if kind in SURFACE_TYPES else envelope).plus(data=payload)
+            for kind, payload in (early_events if version < 3 else late_events).events(version).items()
+        }
+        if version < 2:
+            rows["assistant/chunk"] = rows["assistant/chunk"].plus(surfaceOp=MAYBE, sourceEventSeqs=_CITATIONS)
+            for kind, run in common.RUNS.items():
+                packed = Exact(seq=COUNT, time=INTEGER, data=run.plus(**common.IN_STEP))
+                rows[kind] = packed.stored_as(seq="seq0", time="time0")
+        else:
+            rows["assistant/message"] = rows["assistant/message"].plus(sourceEventSeqs=Absent("payload-invalid"))
+        self.rows = OneOf("type", rows)
+        self.decode = msgspec.json.Decoder(self.rows.annotation).decode
+
+    def knows(self, kind: Any) -> bool:
+        return type(kind) is str and kind in self.rows.variants
+
+    def read(self, row: dict[str, Any]) -> tuple[Any, list[Deviation]]:
+        """The slow way to decode, for a row that `decode` refuses."""
+        found: list[Deviation] = []
+        return (self.rows if self.knows(row.get("type")) else self.foreign).read(row, (), found), found
+
+
+format_of = functools.cache(Format)

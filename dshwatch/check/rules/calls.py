@@ -1,0 +1,160 @@
+"""Each tool call that the model makes is started once and answered once, within its step."""
+
+import re
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from dshwatch.check.findings import Ledger, Place
+from dshwatch.check.rules.base import Handlers, Row, Rules, same
+
+NOT_STARTED_TEXT = (
+    "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
+)
+"""The harness accepts a result for a call that never started only with these very words."""
+
+
+class _Call(Struct, gc=False):
+    name: Any
+    arguments: Any
+    at: Place
+    started: bool = False
+
+
+def result_body(row: Row, version: int) -> Row:
+    """What holds a result's toolCallId, content and isError. Before v4 that is a block in the message."""
+    return row.data.message if version > 3 else row.data.message.content[0]
+
+
+def _error(data: Row, member: str) -> Any:
+    return data.error.get(member) if type(data.error) is dict else getattr(data.error, member, None)
+
+
+class Calls(Rules):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self._open: dict[str, _Call] = {}
+        self._spoilt = ""
+        """The code of a fault in this step's ids, which then accounts for all that does not pair up."""
+        self._spoilt_ids: set[str] = set()
+        self._abandoned: set[str] = set()
+        """Calls already reported, whose late result is no news."""
+        self.reply_seq = -1
+        """The latest reply that made calls."""
+
+    def handlers(self) -> Handlers:
+        return {
+            "assistant/message": self._reply,
+            "tool/call": self._call,
+            "tool/result": self._result,
+            "step/end": self._close,
+            "turn/end": self._close,
+            "turn/start": self._close,
+        }
+
+    def _reply(self, row: Row) -> None:
+        for block in row.data.message.content:
+            if block.type != "tool-call":
+                continue
+            self.reply_seq, call_id = row.seq, block.id
+            if not call_id or type(call_id) is not str:
+                self._spoil("tool-call-id-empty", "")
+            elif call_id in self._open:
+                self._spoil("tool-call-id-repeated", call_id)
+            else:
+                self._open[call_id] = _Call(block.name, block.arguments, (self.ledger.row, row.seq))
+
+    def _spoil(self, code: str, call_id: str) -> None:
+        self._spoilt = code
+        self._spoilt_ids.add(call_id)
+        self.report(code)
+
+    def _unpaired(self, call_id: str, detail: str, name: Any = "") -> None:
+        if not call_id:
+            self._spoil("tool-call-id-empty", "")
+        elif call_id in self._spoilt_ids or self._spoilt == "tool-call-id-empty":
+            self.report(self._spoilt)
+        else:
+            self.report("tool-call-mismatch", detail, writer=name if type(name) is str else "")
+            self._spoil_quietly(call_id)
+
+    def _spoil_quietly(self, call_id: str) -> None:
+        self._spoilt = self._spoilt or "tool-call-mismatch"
+        self._abandoned.add(call_id)
+
+    def _call(self, row: Row) -> None:
+        data = row.data
+        call = self._open.get(data.callId)
+        if call is None or call.started or data.callId in self._spoilt_ids:
+            self._unpaired(data.callId, "the model made no such call, or it was started twice", data.name)
+            return
+        call.started = True
+        name, arguments = data.name, data.arguments
+        if name != call.name or arguments != call.arguments or not (
+            type(name) is str is type(arguments) or (same(name, call.name) and same(arguments, call.arguments))
+        ):
+            self.report("tool-call-mismatch", "its name or arguments differ from the reply's")
+
+    def _result(self, row: Row) -> None:
+        data, body = row.data, result_body(row, self.version)
+        call_id = data.message.source.callId
+        if body.toolCallId != call_id and call_id and body.toolCallId:
+            self.report("tool-call-mismatch", "a result names two different calls", upgrade=False)
+            self._spoil_quietly(call_id)
+        if data.error is not UNSET:
+            self._check_error(row, body, call_id)
+        if row.surfaceOp != "append":
+            return
+        call = self._open.pop(call_id, None)
+        if call is None or call_id in self._spoilt_ids:
+            if call_id in self._abandoned:
+                self._abandoned.remove(call_id)
+            else:
+                self._unpaired(call_id, "a result answers no open call")
+        elif not call.started and not self._spoilt and not self._says_not_started(row, body, call_id):
+            self.report("tool-call-mismatch", "a result answers a call that was never started")
+
+    def _check_error(self, row: Row, body: Row, call_id: str) -> None:
+        if body.isError is not True:
+            detail = "tool/result: has an error but is not marked as one"
+            self.report("payload-invalid", detail, upgrade=self.version < 3)
+        if _error(row.data, "code") != "TOOL_NOT_STARTED":
+            return
+        identity = row.data.message.id
+        if identity.startswith("forked-tool-result-"):
+            origin = row.seq if row.surfaceOp == "append" else row.surfaceOp.start
+            sound = (
+                self.version > 2
+                and identity == f"forked-tool-result-{call_id}-{origin}"
+                and _error(row.data, "name") == "ToolNotStartedError"
+                and row.sourceEventSeqs == (UNSET if row.surfaceOp == "append" else [origin])
+                and [(block.type, type(getattr(block, "text", None))) for block in body.content] == [("text", str)]
+            )
+        else:
+            sound = self.version > 2 or self._is_closer_id(identity, call_id)
+        if not sound and call_id:
+            self.report("tool-call-mismatch", "a not-started result is not the harness's own")
+
+    @staticmethod
+    def _is_closer_id(identity: str, call_id: str) -> bool:
+        return bool(re.fullmatch(f"interrupted-tool-result-{re.escape(call_id)}-(0|[1-9][0-9]{{0,14}})", identity))
+
+    def _says_not_started(self, row: Row, body: Row, call_id: str) -> bool:
+        data = row.data
+        if (_error(data, "name"), _error(data, "code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
+            return False
+        texts = [block.text if block.type == "text" else None for block in body.content]
+        return row.sourceEventSeqs is UNSET and (
+            data.message.id.startswith(f"forked-tool-result-{call_id}-")
+            or (self._is_closer_id(data.message.id, call_id) and texts == [NOT_STARTED_TEXT])
+        )
+
+    def _close(self, row: Row) -> None:
+        if self._spoilt:
+            self._spoilt = ""
+            self._spoilt_ids.clear()
+            self._open.clear()
+        while self._open:
+            call_id, call = self._open.popitem()
+            self.report("tool-call-unanswered", at=call.at, writer=call.name if type(call.name) is str else "")
+            self._abandoned.add(call_id)

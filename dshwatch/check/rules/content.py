@@ -1,0 +1,101 @@
+"""What in a message would make every request fail, for as long as the model is shown that message."""
+
+import re
+from typing import Any
+
+from msgspec import to_builtins
+
+from dshwatch import jsontext
+from dshwatch.check.findings import Ledger
+from dshwatch.check.rules.base import Handlers, Row, Rules
+
+_SENDABLE = {
+    "system/message": ("text",),
+    "developer/message": ("text", "tool-addition", "tool-removal"),
+    "assistant/message": ("text", "reasoning", "tool-call", "image", "file"),
+}
+_SENDABLE_ELSEWHERE = ("text", "reasoning", "tool-call", "image", "file")
+_DIGEST = re.compile("sha256:([0-9a-f]{64})")
+
+
+def has_lone_surrogate(value: Any) -> bool:
+    if type(value) is str:
+        return not value.isascii() and bool(jsontext.SURROGATE.search(value))
+    members = [*value, *value.values()] if type(value) is dict else value if type(value) is list else ()
+    return any(map(has_lone_surrogate, members))
+
+
+def escapes_lone_surrogate(arguments: Any) -> bool:
+    """A call's arguments are JSON in a string, and are sent parsed."""
+    if type(arguments) is not str or ("\\ud" not in arguments and "\\uD" not in arguments):
+        return False
+    try:
+        parsed = jsontext.loads(arguments.encode(errors="replace"))
+        return type(parsed) is dict and has_lone_surrogate(parsed)
+    except (ValueError, RecursionError):
+        return False
+
+
+class Content(Rules):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self.suspect = False
+        """Whether this row came the slow way, as any with a lone surrogate does."""
+        self._troubles: dict[int, list[tuple[int, str, str]]] = {}
+        self._images: dict[int, list[str | None]] = {}
+        """Per message, each image's digest, or None once it is offloaded."""
+
+    def handlers(self) -> Handlers:
+        return {}
+
+    def note(self, seq: int, code: str, detail: str = "") -> None:
+        self._troubles.setdefault(seq, []).append((self.ledger.row, code, detail))
+
+    def forget(self, seq: int) -> None:
+        self._troubles.pop(seq, None)
+        self._images.pop(seq, None)
+
+    def inspect(self, row: Row, blocks: list[Row]) -> None:
+        for block in blocks:
+            if block.type != "text" or self.suspect:
+                self._inspect_block(row, block)
+
+    def _inspect_block(self, row: Row, block: Row) -> None:
+        kind, from_model = block.type, row.type == "assistant/message"
+        if kind not in _SENDABLE.get(row.type, _SENDABLE_ELSEWHERE):
+            self.note(row.seq, "content-unsendable", f"a block of type {kind[:60]}" if type(kind) is str else "")
+        elif kind == "image":
+            self._images.setdefault(row.seq, []).append(_digest(block))
+        elif kind == "tool-call" and from_model:
+            sent = [block.id, block.name, block.arguments]
+            if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):
+                self.note(row.seq, "lone-surrogate")
+        elif self.suspect and (kind == "text" or (kind == "reasoning" and from_model)):
+            # The harness renders the system prompt anew for each request.
+            if row.type != "system/message" and has_lone_surrogate(block.text):
+                self.note(row.seq, "lone-surrogate")
+
+    def offload(self, seq: int, indexes: list[int]) -> bool:
+        images = self._images.get(seq, [])
+        if indexes != sorted(set(indexes)) or indexes[-1] >= len(images) or None in (images[at] for at in indexes):
+            return False
+        for at in indexes:
+            images[at] = None
+        return True
+
+    def images(self) -> dict[str, int]:
+        return {digest: seq for seq, digests in self._images.items() for digest in digests if digest}
+
+    def conclude(self, ledger: Ledger) -> None:
+        for seq, troubles in self._troubles.items():
+            for row, code, detail in troubles:
+                ledger.report(code, detail, at=(row, seq), novel=detail and f"block {detail}")
+
+
+def _digest(image: Row) -> str | None:
+    if getattr(image, "offloaded", None) is True:
+        return None
+    attachment = image.attachment and to_builtins(image.attachment)
+    named = attachment.get("attachmentId") if type(attachment) is dict else None
+    found = _DIGEST.fullmatch(named) if type(named) is str else None
+    return found[1] if found else ""

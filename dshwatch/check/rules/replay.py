@@ -1,0 +1,97 @@
+"""What a recorded stream replays to."""
+
+from typing import Any
+
+from msgspec import UNSET, Struct, field, to_builtins
+
+from dshwatch.check.rules.base import Row
+from dshwatch.jsontext import whole_characters
+
+_BLOCK_TYPES = {"text": "text", "reasoning": "reasoning", "tool": "tool-call"}
+
+
+class _Unfinished(Struct):
+    type: Any
+    parts: list[str] = field(default_factory=list)
+    id: Any = None
+    name: Any = ""
+
+
+def block_key(index: Any) -> Any:
+    return index if type(index) is int else repr(index)
+
+
+def _pieces(records: list[Row]) -> list[tuple[str, Row]]:
+    """The chunks and runs of a stream, or of the rows that make one up in v0 and v1."""
+    pieces = []
+    for record in records:
+        payload = getattr(record, "data", record)
+        chunk = getattr(payload, "chunk", None)
+        pieces.append((record.type, payload) if chunk is None else (chunk.type, chunk))
+    return pieces
+
+
+def _unfinished(records: list[Row], index: Any) -> Any:
+    """A block whose end was never recorded is what its fragments add up to. None if that is no block."""
+    block = None
+    for kind, piece in _pieces(records):
+        if kind in ("usage", "finish") or block_key(piece.index) != index:
+            continue
+        block = block or _Unfinished(piece.blockType if kind == "block-start" else _BLOCK_TYPES[kind.split("-")[0]])
+        if kind != "block-start":
+            block.parts += piece.texts if kind.endswith("chunks") else [str(piece.text)]
+        if kind.startswith("tool"):
+            block.id, block.name = piece.id, piece.name or block.name
+    assert block is not None
+    text = whole_characters("".join(block.parts), "surrogatepass")
+    if block.type == "tool-call":
+        call_id = f"call-{index}" if block.id in (None, UNSET) else block.id
+        return {"type": block.type, "id": call_id, "name": block.name, "arguments": text}
+    return {"type": block.type, "text": text} if block.type in ("text", "reasoning") else None
+
+
+def _kept_replay_state(state: Any, kept: list[bool]) -> Any:
+    if type(state) is not dict or "blocks" not in state:
+        return state
+    blocks = state["blocks"]
+    if type(blocks) not in (list, str) or len(blocks) != len(kept):
+        return UNSET
+    if all(kept):
+        return state
+    blocks = [block for block, keep in zip(blocks, kept, strict=True) if keep]
+    return {"response": state.get("response", UNSET), "blocks": blocks}
+
+
+def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dict[Any, Any]) -> str | None:
+    """Which part of a reply differs from its stream, if any.
+
+    `chunks` are the stream's unpacked pieces, and `indexes` has a key for each block, in order.
+    """
+    usage = state = reason = UNSET
+    for chunk in chunks:
+        kind = chunk.type
+        if kind == "block-end":
+            index = chunk.index if type(chunk.index) is int else block_key(chunk.index)
+            if indexes[index] is None:
+                indexes[index] = chunk.block
+        elif kind == "usage":
+            usage = chunk.usage
+        elif kind == "finish":
+            reason, state = chunk.reason, chunk.replayState
+    blocks, content = list(indexes.values()), reply.message.content
+    cut_off = type(reason) is dict and reason.get("kind") == "max-tokens"
+    kept = [True] * len(blocks)
+    if blocks != content or cut_off or reply.interrupted is True:
+        blocks = [to_builtins(block) or _unfinished(records, index) for index, block in indexes.items()]
+        if None in blocks:
+            return "content"
+        kept = [not cut_off or block["type"] != "tool-call" for block in blocks]
+        if reply.interrupted is True:
+            blocks = [b for b in blocks if b["type"] in ("text", "reasoning") and str(b["text"]).strip()]
+        else:
+            blocks = [block for block, keep in zip(blocks, kept, strict=True) if keep]
+        if blocks != to_builtins(content):
+            return "content"
+    if usage != (reply.usage if type(reply.usage) is dict or not reply.usage else to_builtins(reply.usage)):
+        return "usage"
+    return None if _kept_replay_state(state, kept) == reply.message.source.replayState else "replay state"

@@ -1,0 +1,169 @@
+"""A reply agrees with the stream that it was recorded from."""
+
+from array import array
+from bisect import bisect_right
+from typing import Any
+
+from msgspec import UNSET
+
+from dshwatch.check.findings import Ledger
+from dshwatch.check.rules.base import Handlers, Identity, Row, Rules, spread
+from dshwatch.check.rules.replay import block_key, disagreement
+from dshwatch.check.rules.turns import Turns
+from dshwatch.check.shapes.common import RUNS
+from dshwatch.check.shapes.late_events import RETIRED_BLOCKS
+
+ENDS_AN_ATTEMPT = ("turn/end", "step/end", "llm/retry", "llm/retry-started")
+_UNEVEN = "a run has not one time gap between each two fragments"
+
+
+class RecordedStreams(Rules):
+    """From v2, a reply holds its stream. A migration replays it, and v4 only looks it over."""
+
+    def handlers(self) -> Handlers:
+        check = self._replay if self.version < 4 else self._look_over
+        return {"assistant/message": check, "assistant/attempt": check}
+
+    def _replay(self, row: Row) -> None:
+        chunks, indexes = [], dict[Any, Any]()
+        for record in row.data.stream:
+            if record.type != "chunk":
+                indexes[record.index] = None
+                if len(record.dt) + 1 != len(record.texts):
+                    self.report("stream-invalid", _UNEVEN, upgrade=True)
+                continue
+            chunk = record.chunk
+            chunks.append(chunk)
+            if chunk.type not in ("usage", "finish"):
+                indexes[chunk.index if type(chunk.index) is int else block_key(chunk.index)] = None
+                if chunk.type == "block-start" and chunk.blockType == "tool-result":
+                    self.report("stream-invalid", "it starts a tool-result block", upgrade=True)
+        if row.type == "assistant/attempt":
+            self._check_usage(chunks)
+        elif row.data.stream and (part := disagreement(row.data, row.data.stream, chunks, indexes)):
+            self.report("stream-mismatch", f"its {part} differs")
+
+    def _look_over(self, row: Row) -> None:
+        chunks = [record.chunk for record in row.data.stream if record.type == "chunk" and record.chunk]
+        for chunk in chunks:
+            if chunk.type == "block-start":
+                retired = chunk.blockType in RETIRED_BLOCKS
+            else:
+                retired = chunk.type == "block-end" and chunk.block and chunk.block.type in RETIRED_BLOCKS
+            if retired:
+                self.report("stream-invalid", "it holds a block that no model sends")
+        if row.type == "assistant/attempt" or row.data.usage is UNSET:
+            self._check_usage(chunks)
+
+    def _check_usage(self, chunks: list[Row]) -> None:
+        if [chunk.usage for chunk in chunks if chunk.type == "usage"][-1:] == [None]:
+            self.report("stream-invalid", "its usage is null")
+
+
+class ChunkRows(Rules):
+    """In v0 and v1 the stream is rows of its own. Those of one attempt are kept until its reply."""
+
+    def __init__(self, ledger: Ledger, identity: Identity, turns: Turns) -> None:
+        super().__init__(ledger)
+        self._cut, self._turns = identity.seed_length or 0, turns
+        self._rows: list[Row] = []
+        self._chunks: list[Row] = []
+        self._indexes: dict[Any, Any] = {}
+        self._turn = self._step = 0
+        """Of the attempt that further chunks would join, or 0."""
+        self._next = -1
+        self._edges = array("q")
+        """The first seq of each unbroken run of chunks, and the seq after its last."""
+        self._first_edge = 0
+        self.packed_rows = 0
+
+    def handlers(self) -> Handlers:
+        return {
+            "assistant/chunk": self._chunk,
+            "assistant/message": self._reply,
+            **dict.fromkeys(RUNS, self._run),
+            **dict.fromkeys(ENDS_AN_ATTEMPT, self._abandon),
+        }
+
+    def is_chunk(self, seq: int) -> bool:
+        at = bisect_right(self._edges, seq)
+        return at % 2 == 1 and (at < len(self._edges) or seq < self._next)
+
+    def _branch(self, row: Row) -> None:
+        """This chunk starts an attempt, or follows some other row."""
+        data = row.data
+        if self._edges:
+            self._edges.append(self._next)
+        if data.step != self._step or data.turn != self._turn:
+            self._abandon(row)
+            self._turn, self._step, self._first_edge = data.turn, data.step, len(self._edges)
+        self._edges.append(row.seq)
+
+    def _run(self, row: Row) -> None:
+        data = row.data
+        if row.seq != self._next or data.step != self._step or data.turn != self._turn:
+            self._branch(row)
+        width = len(data.texts)
+        self.ledger.seq += width - 1
+        self._next = row.seq + width
+        self._rows.append(row)
+        self._indexes[data.index] = None
+        self.packed_rows += 1
+        if len(data.dt) + 1 != width:
+            self.report("payload-invalid", _UNEVEN, at=(self.ledger.row, row.seq))
+
+    def _chunk(self, row: Row) -> None:
+        data = row.data
+        if row.seq != self._next or data.step != self._step or data.turn != self._turn:
+            self._branch(row)
+        self._next = row.seq + 1
+        self._rows.append(row)
+        chunk = data.chunk
+        self._chunks.append(chunk)
+        if chunk.type == "finish":
+            self._step = 0
+        elif chunk.type != "usage":
+            self._indexes[chunk.index if type(chunk.index) is int else block_key(chunk.index)] = None
+
+    def _in_step(self) -> bool:
+        last, turns = self._rows[-1], self._turns
+        return (last.data.turn, last.data.step) == (turns.turn, turns.step) and turns.step_seq < last.seq
+
+    def _abandon(self, row: Row) -> None:
+        """No reply cites these chunks, so they become an attempt of their own."""
+        if self._rows:
+            if not self._in_step():
+                self._turns.fault("chunks are outside their step")
+            self._finish(self._rows[-1].seq)
+
+    def _finish(self, last_seq: int) -> None:
+        if self._rows[0].seq < self._cut <= last_seq:
+            self.report("fork-invalid", "the inherited part ends in the middle of a reply", upgrade=True)
+        self._rows, self._chunks, self._indexes, self._step = [], [], {}, 0
+
+    def _reply(self, row: Row) -> None:
+        data, cited, rows = row.data, row.sourceEventSeqs, self._rows
+        if cited == [] or (rows and (rows[0].data.step != data.step or rows[0].data.turn != data.turn)):
+            self._abandon(row)
+        elif not rows:
+            if cited:
+                self.report("chunk-citations")
+        else:
+            if not cited or not self._cites_all(cited, row.seq):
+                self.report("chunk-citations")
+            elif part := disagreement(data, rows, self._chunks, self._indexes):
+                self.report("stream-mismatch", f"its {part} differs")
+            self._finish(row.seq)
+
+    def _cites_all(self, cited: list[Any], before: int) -> bool:
+        edges = [*self._edges[self._first_edge :], self._next]
+        if len(edges) == 2 and cited == [(edges[0], edges[1] - 1)]:
+            return True
+        seqs: list[int] = []
+        for at in range(0, len(edges), 2):
+            seqs += range(edges[at], edges[at + 1])
+        return cited == seqs or spread(cited, before) == seqs
+
+    def conclude(self, ledger: Ledger) -> None:
+        if self._rows and not self._in_step() and not self.ledger.doubt:
+            ledger.report("turn-structure", "chunks are outside their step")

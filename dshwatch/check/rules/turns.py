@@ -1,0 +1,102 @@
+"""Turns and steps open and close in order, and events lie inside their own."""
+
+from dshwatch.check.findings import Ledger
+from dshwatch.check.rules.base import Handlers, Row, Rules
+
+STEP_EVENTS = ("system/message", "developer/message", "assistant/attempt", "assistant/message", "tool/call")
+TURN_EVENTS = (
+    "request/header",
+    "request/context",
+    "tool/code-dispatch-start",
+    "tool/code-dispatch",
+    "tool/ptc-dispatch-start",
+    "tool/ptc-dispatch",
+)
+
+
+class Turns(Rules):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self.turn = self.step = 0
+        """The open ones, or 0."""
+        self.last_turn = self.last_step = 0
+        self.step_seq = -1
+        """Where the latest step started."""
+        self._turn_at = self._step_at = (0, 0)
+        self._queued_at = -1
+        self._astray = False
+
+    def handlers(self) -> Handlers:
+        return {
+            "turn/start": self._turn_start,
+            "turn/end": self._turn_end,
+            "step/start": self._step_start,
+            "step/end": self._step_end,
+            "tool/result": self._result,
+            "agent/inbox/spliced": self._spliced,
+            **dict.fromkeys(STEP_EVENTS, self._in_step),
+            **dict.fromkeys(TURN_EVENTS, self._in_turn),
+        }
+
+    def fault(self, detail: str) -> None:
+        """Only the first in a turn is news."""
+        if not self._astray:
+            self.report("turn-structure", detail)
+        self._astray = True
+
+    def _spliced(self, row: Row) -> None:
+        if row.data.inserted and row.data.target == "next-turn":
+            self._queued_at = self.ledger.row
+
+    def _turn_start(self, row: Row) -> None:
+        number = row.data.turn
+        # Old releases left a turn open when a new prompt interrupted it. Migration closes those.
+        restarted = self.version < 4 and not self.step and self._queued_at == self.ledger.row - 1
+        if self.turn and not restarted:
+            self.fault("the turn before was never closed")
+        elif number != self.last_turn + 1:
+            self.fault("turns are not numbered in order")
+        self.turn = self.last_turn = number or -1
+        self.step = self.last_step = 0
+        self._turn_at, self._astray = self.ledger.here, False
+        self.ledger.new_turn()
+
+    def _turn_end(self, row: Row) -> None:
+        if not self.turn or row.data.turn != self.turn or self.step:
+            self.fault("turn/end does not close an open turn whose steps have ended")
+        self.turn = self.step = 0
+
+    def _step_start(self, row: Row) -> None:
+        data = row.data
+        if self.step or not self.turn or data.turn != self.turn or data.step != self.last_step + 1:
+            self.fault("step/start does not open the next step of the open turn")
+        self.step = self.last_step = data.step or -1
+        self.step_seq = row.seq
+        self._step_at = self.ledger.row, row.seq
+
+    def _step_end(self, row: Row) -> None:
+        data = row.data
+        if not self.step or data.step != self.step or data.turn != self.turn:
+            self.fault("step/end does not close the open step")
+        self.step = 0
+
+    def _in_step(self, row: Row) -> None:
+        data = row.data
+        if data.step != self.step or data.turn != self.turn:
+            self.fault(f"{row.type} is outside its step")
+
+    def _in_turn(self, row: Row) -> None:
+        if not self.turn:
+            self.fault(f"{row.type} is outside any turn")
+
+    def _result(self, row: Row) -> None:
+        if row.surfaceOp == "append":
+            self._in_step(row)
+        else:
+            self._in_turn(row)
+
+    def conclude(self, ledger: Ledger) -> None:
+        if self.turn:
+            ledger.report("turn-open", at=self._turn_at)
+        if self.step:
+            ledger.report("step-open", at=self._step_at)

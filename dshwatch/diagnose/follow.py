@@ -1,0 +1,67 @@
+"""Keeps the check of one log up to date as the file grows."""
+
+import io
+import time
+
+from msgspec import structs
+
+from dshwatch.check.checker import Checker
+from dshwatch.check.findings import Finding, Outcome
+from dshwatch.home.layout import generation
+from dshwatch.home.reader import Batch, LogReader
+
+MISHAPS = {
+    "torn": "torn-tail",
+    "zeros": "zero-tail",
+    "damaged": "frame-damaged",
+    "framing": "bad-framing",
+    "limit": "not-checked",
+}
+
+
+class Follower:
+    """`name` is the name that the log has, or will have, in the store."""
+
+    def __init__(self, path: str, name: str | None = None) -> None:
+        self._path, self._name = path, name or path
+        self._restart()
+
+    def _restart(self) -> None:
+        self.reader = LogReader(self._path, self._name)
+        self._checker = Checker(max(generation(self._name), 0))
+        self._tail: list[Finding] = []
+        self.events_before_last_append = 0
+
+    def advance(self, deadline: float | None = None) -> bool:
+        """Read what is new. Return False if the monotonic `deadline` came first: then call again."""
+        if self.reader.stamp and not self.reader.can_resume():
+            self._restart()
+        reader, checker = self.reader, self._checker
+        self._tail = []
+        before = checker.events
+        for item in reader.read():
+            if isinstance(item, Batch):
+                checker.feed(io.BytesIO(item.text))
+                self.events_before_last_append = before if reader.in_last_append else checker.events
+                before = self.events_before_last_append
+            elif item.settled:
+                checker.flag(MISHAPS[item.kind], item.detail)
+            else:
+                self._tail.append(Finding(MISHAPS[item.kind], item.detail, count=1))
+            if checker.stopped:
+                break
+            if deadline and reader.at_rest and not reader.in_last_append and time.monotonic() > deadline:
+                return False
+        return True
+
+    def outcome(self) -> Outcome:
+        outcome = self._checker.outcome()
+        if any(finding.code == "format-too-new" for finding in outcome.findings):
+            return outcome
+        return structs.replace(outcome, findings=outcome.findings + self._tail)
+
+
+def check_file(path: str, name: str | None = None) -> Outcome:
+    follower = Follower(path, name)
+    follower.advance()
+    return follower.outcome()
