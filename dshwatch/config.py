@@ -73,6 +73,11 @@ class Settings(Struct, frozen=True):
     def command(self, *words: str) -> list[str]:
         return [sys.executable, "-P", "-m", "dshwatch", *self.flags, *words]
 
+    def require_known(self) -> None:
+        """For commands on our own state, which outlives the home."""
+        if not any((self.state / name).exists() for name in ("jobs.db", "backups", "quarantine")):
+            self.require_home()
+
     def require_home(self) -> None:
         """A mistyped home must never look like a clean one."""
         home = self.home
@@ -126,7 +131,9 @@ def load_settings(
     dsh: str | None = None,
     no_validator: bool = False,
 ) -> Settings:
-    path = Path(config_file).expanduser() if config_file else xdg("CONFIG", ".config") / "dshwatch/config.toml"
+    path = (
+        Path(config_file).expanduser() if config_file else xdg("CONFIG", ".config") / "dshwatch/config.toml"
+    )
     config = read_config(path, required=bool(config_file))
     validator = ValidatorConfig(config.validator.enabled and not no_validator, dsh or config.validator.dsh)
     root = _resolve(home or os.environ.get("DSH_HOME", "").strip() or config.home or "~/.dsh")

@@ -9,6 +9,7 @@ import msgspec
 T = TypeVar("T")
 
 SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ARRAY_INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _EXACT_INTEGERS = 2**53
 
@@ -39,6 +40,16 @@ def dumps(value: Any) -> bytes:
     except UnicodeEncodeError:
         text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace")
+
+
+def for_display(value: Any) -> str:
+    """Compact JSON in which no character can act on a terminal."""
+    text = dumps(value).decode()
+    return (
+        text
+        if text.isascii() and "\x7f" not in text
+        else _CONTROLS.sub(lambda c: f"\\u{ord(c[0]):04x}", text)
+    )
 
 
 def stringify(value: Any) -> bytes:

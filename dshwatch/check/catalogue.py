@@ -135,6 +135,8 @@ _PROBLEMS = [
     # Bookkeeping
     Problem("inbox-invalid", "fault", _ALL, "An inbox change does not fit what was pending.",
             "invalid persisted inbox splice", "Fit the change to what was pending.", follows="log"),
+    Problem("setting-invalid", "fault", _LATE, "The setting that is in force has a value that the harness cannot use.",
+            "unreachable sandbox mode / Cannot read properties of undefined"),
     Problem("title-invalid", "fault", _ALL, "A title cites something other than the user's messages.",
             "messageSeqs must cite distinct earlier human user/message events", "Cite the user's messages.",
             upgrade=True, follows="log"),

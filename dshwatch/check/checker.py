@@ -16,6 +16,7 @@ from dshwatch.check.rules.content import Content
 from dshwatch.check.rules.inbox import Inbox
 from dshwatch.check.rules.markers import Commands, Lineage, Titles
 from dshwatch.check.rules.requests import Requests
+from dshwatch.check.rules.settings import Settings
 from dshwatch.check.rules.streams import ChunkRows, RecordedStreams
 from dshwatch.check.rules.sub_calls import SubCalls
 from dshwatch.check.rules.surface import Surface
@@ -23,6 +24,7 @@ from dshwatch.check.rules.turns import Turns
 from dshwatch.check.shapes.language import Deviation
 from dshwatch.check.shapes.legacy import modernise
 
+SKIPPED_SEQS = "seqs are skipped"
 MAX_BAD_ROWS = 100_000
 """Unreadable or out-of-sequence rows after which a file is not worth reading on."""
 
@@ -111,6 +113,7 @@ class Checker:
             self._content,
             self._titles,
             Inbox(ledger),
+            Settings(ledger),
             Requests(ledger, identity, turns),
             SubCalls(ledger),
             Commands(ledger, chunks.is_chunk),
@@ -142,7 +145,7 @@ class Checker:
         if seq < expected:
             ledger.report("seq-gap", "seqs are used twice")
         elif seq > self._highest and self._unsure != ledger.row:
-            ledger.report("seq-gap", "seqs are skipped")
+            ledger.report("seq-gap", SKIPPED_SEQS)
         ledger.shake(hole=True)
         return self._count_bad_row()
 
@@ -185,7 +188,9 @@ class Checker:
         except RecursionError:
             ledger.report("not-checked", "a row is nested too deeply")
         self._content.suspect = False
-        if row.type.endswith("-chunks") and any(deviation.path[-1] in ("data", "texts", "args") for deviation in found):
+        if row.type.endswith("-chunks") and any(
+            deviation.path[-1] in ("data", "texts", "args") for deviation in found
+        ):
             self._lose_track()
 
     def _foreign(self, row: Row) -> None:
@@ -248,5 +253,7 @@ def _read_header(line: bytes | None, ledger: Ledger) -> dict[str, Any]:
     for deviation in found:
         detail = f"{str(deviation.path[0])[:60]} {deviation.complaint}"
         novel = deviation.kind in ("extra", "unknown") and not deviation.code
-        ledger.report(deviation.code or "header-invalid", detail, novel=f"member header {detail}" if novel else "")
+        ledger.report(
+            deviation.code or "header-invalid", detail, novel=f"member header {detail}" if novel else ""
+        )
     return header

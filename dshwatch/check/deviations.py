@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from dshwatch.check.findings import Ledger
-from dshwatch.check.formats import SURFACE_TYPES
 from dshwatch.check.shapes.language import Deviation, Path
 
 _HARMLESS_TO_RULES = (
@@ -15,6 +14,21 @@ _HARMLESS_TO_RULES = (
     "retired-source-kind",
     "stale-descriptor",
 )
+_IN_EVERY_RELEASE = r"""
+    \S+\ (?!data$)[^/]* | \S+\ surfaceOp/.*
+  | (user/message|assistant/message|tool/result)\ data(/message)?
+        (/id|/role|/source(/kind|/provider|/model)?|/content(/type|/text|/content(/text)?)?)?
+  | agent/inbox/spliced\ data(/target|/start|/removedCount|/inserted)?
+  | request/header\ data(/header(/config(/provider|/model|/reasoningEffort)?|/adapterDefaults.*)?)?
+  | sandbox/mode\ data/mode | subagent/model-selection-policy\ .*
+"""
+_ALWAYS_CHECKED = (
+    re.compile(rf"{_IN_EVERY_RELEASE} | (turn/end|\S+-chunks)\ .*", re.VERBOSE),
+    re.compile(
+        rf"{_IN_EVERY_RELEASE} | system/message\ .* | assistant/\S+\ data(/stream|/turn|/step)?", re.VERBOSE
+    ),
+)
+"""Event types and places that a release checks when it loads its own format: before v3, and in v3."""
 
 
 def value_at(value: Any, path: Path) -> Any:
@@ -32,9 +46,9 @@ def value_at(value: Any, path: Path) -> Any:
 def source_path(kind: str, path: Path) -> Path | None:
     """The path of the source that `path` lies in, if that is the source of a message in the user's role."""
     match kind, path:
-        case (("user/message", ("data", "source", *_))):
+        case ("user/message", ("data", "source", *_)):
             return path[:2]
-        case (("developer/message", ("data", "message", "source", *_))):
+        case ("developer/message", ("data", "message", "source", *_)):
             return path[:3]
         case _, ("data", "inserted" | "messages", _, "source", *_):
             return path[:4]
@@ -59,26 +73,20 @@ def problem_code(row: dict[str, Any], deviation: Deviation, version: int) -> str
 
 
 def _only_migration_minds(kind: str, deviation: Deviation, code: str, version: int) -> bool:
-    """Every release checks the envelope and the frame of a message when it loads its own format."""
-    place = "/".join(step for step in deviation.path if type(step) is str)
-    if code == "tool-call-id-empty":
-        return False
-    if version == 3:
-        return bool(re.match("data/stream/|data/(inserted|messages|summary|rawOutput|targets)|.*deferLoading", place))
-    if len(deviation.path) == 1 or place.startswith("surfaceOp") or kind.endswith("-chunks"):
-        return code == "tool-call-name-empty"
-    if deviation.kind == "extra" or code == "retired-source-kind":
+    if code in ("tool-call-name-empty", "retired-source-kind"):
         return True
-    if kind == "agent/inbox/spliced":
-        return place.startswith("data/inserted/") or place == "data/outcome"
-    if kind == "request/header":
-        return not re.fullmatch("data/header(/config(/provider|/model|/reasoningEffort)?|/adapterDefaults.*)?", place)
-    frame = "data(/message)?(/id|/role|/content(/content)?|/source(/kind|/provider|/model)?)?"
-    return not (kind in SURFACE_TYPES and re.fullmatch(frame, place))
+    if deviation.kind == "extra" and len(deviation.path) > 1 and not kind.endswith(("-chunks", "turn/end")):
+        return deviation.path[0] == "data" and not (
+            version == 3 and kind in ("system/message", "request/header")
+        )
+    place = "/".join(step for step in deviation.path if type(step) is str)
+    return not re.fullmatch(_ALWAYS_CHECKED[version > 2], f"{kind} {place}")
 
 
 def _writer(row: dict[str, Any], path: Path) -> str:
-    source = value_at(row, source_path(row["type"], (*path, "source")) or source_path(row["type"], path) or ("",))
+    source = value_at(
+        row, source_path(row["type"], (*path, "source")) or source_path(row["type"], path) or ("",)
+    )
     named = value_at(source, ("plugin",)) or value_at(source, ("kind",)) or value_at(row, ("data", "name"))
     return named if type(named) is str and named != "user" else ""
 
@@ -94,10 +102,10 @@ def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation]) -> 
             novel = f"value {kind}{place} {str(value_at(row, deviation.path))[:60]}"
         elif code == "unknown-member":
             novel = f"member {kind}{place}"
-        upgrade = _only_migration_minds(kind, deviation, code, version)
         if code == "tool-call-id-empty":
             ledger.report(code)
         else:
+            upgrade = _only_migration_minds(kind, deviation, code, version)
             ledger.report(code, detail, writer=_writer(row, deviation.path), upgrade=upgrade, novel=novel)
         if deviation.kind != "extra" and not novel and code not in _HARMLESS_TO_RULES:
             ledger.shake()

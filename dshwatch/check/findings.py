@@ -33,6 +33,15 @@ class Finding(Struct, omit_defaults=True):
         return structs.replace(self, seqs=self.seqs[:50], rows=[])
 
 
+class Step(Struct, omit_defaults=True):
+    """One part of a repair plan."""
+
+    code: str
+    seqs: list[int]
+    upgrade: bool = False
+    novel: str = ""
+
+
 class Outcome(Struct, omit_defaults=True):
     """What checking a log, or the part of it so far, came to."""
 

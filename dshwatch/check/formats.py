@@ -84,12 +84,16 @@ class Format:
             for kind, payload in (early_events if version < 3 else late_events).events(version).items()
         }
         if version < 2:
-            rows["assistant/chunk"] = rows["assistant/chunk"].plus(surfaceOp=MAYBE, sourceEventSeqs=_CITATIONS)
+            rows["assistant/chunk"] = rows["assistant/chunk"].plus(
+                surfaceOp=MAYBE, sourceEventSeqs=_CITATIONS
+            )
             for kind, run in common.RUNS.items():
                 packed = Exact(seq=COUNT, time=INTEGER, data=run.plus(**common.IN_STEP))
                 rows[kind] = packed.stored_as(seq="seq0", time="time0")
         else:
-            rows["assistant/message"] = rows["assistant/message"].plus(sourceEventSeqs=Absent("payload-invalid"))
+            rows["assistant/message"] = rows["assistant/message"].plus(
+                sourceEventSeqs=Absent("payload-invalid")
+            )
         self.rows = OneOf("type", rows)
         self.decode = msgspec.json.Decoder(self.rows.annotation).decode
 

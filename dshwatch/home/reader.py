@@ -23,6 +23,9 @@ class Batch(Struct, gc=False):
     """Whole lines."""
     frame: tuple[int, int] | None = None
     """Where in the file the frames lie that hold these lines, if they hold no part of any other."""
+    part: int = 0
+    last: bool = True
+    """A large frame comes in numbered parts."""
 
 
 class Mishap(Struct, gc=False):
@@ -80,7 +83,9 @@ class LogReader:
                 if self._framed != self._compressed:
                     yield Mishap("framing", "its content is not in the encoding that its name says")
             try:
-                parts = Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
+                parts = (
+                    Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
+                )
                 yield from self._lines(parts, size)
             finally:
                 self._anchor = self._read_anchor(file)
@@ -95,12 +100,12 @@ class LogReader:
                 at += len(part)
 
     def _lines(self, parts: Iterator[Text | Flaw], size: int) -> Iterator[Batch | Mishap]:
-        aligned = not self._partial
+        aligned, number = not self._partial, 0
         for part in parts:
             self.in_last_append = part.end == size
             if isinstance(part, Flaw):
                 yield from self._flaw(part, size)
-                aligned = True
+                aligned, number = True, 0
                 continue
             data = part.data
             self._total += len(data)
@@ -125,7 +130,10 @@ class LogReader:
             if part.last:
                 self._offset, self.at_rest, aligned = part.end, True, not self._partial
             if text:
-                yield Batch(text, (part.start, part.end) if copyable and self._framed else None)
+                yield Batch(
+                    text, (part.start, part.end) if copyable and self._framed else None, number, part.last
+                )
+            number = 0 if part.last else number + bool(text)
         yield from self._unfinished_line(size)
 
     def _flaw(self, flaw: Flaw, size: int) -> Iterator[Batch | Mishap]:

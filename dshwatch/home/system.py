@@ -60,7 +60,9 @@ def held_locks(near: Path) -> dict[int, int]:
     except OSError:
         return {}
     held = {}
-    for pid, major, minor, inode in re.findall(r"(?m)^\d+: FLOCK +\w+ +\w+ +(-?\d+) (\w+):(\w+):(\d+)", table):
+    for pid, major, minor, inode in re.findall(
+        r"(?m)^\d+: FLOCK +\w+ +\w+ +(-?\d+) (\w+):(\w+):(\d+)", table
+    ):
         # On overlayfs and btrfs, stat gives a made-up device, with major number 0.
         if not os.major(device) or device == os.makedev(int(major, 16), int(minor, 16)):
             held[int(inode)] = int(pid)

@@ -38,7 +38,9 @@ class Rules:
 
 def same(one: Any, other: Any) -> bool:
     """JavaScript's `===`, for which true is not 1 and no two objects are the same."""
-    return bool(one == other) and type(one) not in (dict, list) and (type(one) is bool) == (type(other) is bool)
+    return (
+        bool(one == other) and type(one) not in (dict, list) and (type(one) is bool) == (type(other) is bool)
+    )
 
 
 def spread(citations: list[int | tuple[int, int]], before: int) -> list[int] | None:

@@ -90,8 +90,13 @@ class Calls(Rules):
             return
         call.started = True
         name, arguments = data.name, data.arguments
-        if name != call.name or arguments != call.arguments or not (
-            type(name) is str is type(arguments) or (same(name, call.name) and same(arguments, call.arguments))
+        if (
+            name != call.name
+            or arguments != call.arguments
+            or not (
+                type(name) is str is type(arguments)
+                or (same(name, call.name) and same(arguments, call.arguments))
+            )
         ):
             self.report("tool-call-mismatch", "its name or arguments differ from the reply's")
 
@@ -128,7 +133,8 @@ class Calls(Rules):
                 and identity == f"forked-tool-result-{call_id}-{origin}"
                 and _error(row.data, "name") == "ToolNotStartedError"
                 and row.sourceEventSeqs == (UNSET if row.surfaceOp == "append" else [origin])
-                and [(block.type, type(getattr(block, "text", None))) for block in body.content] == [("text", str)]
+                and [(block.type, type(getattr(block, "text", None))) for block in body.content]
+                == [("text", str)]
             )
         else:
             sound = self.version > 2 or self._is_closer_id(identity, call_id)
@@ -137,7 +143,9 @@ class Calls(Rules):
 
     @staticmethod
     def _is_closer_id(identity: str, call_id: str) -> bool:
-        return bool(re.fullmatch(f"interrupted-tool-result-{re.escape(call_id)}-(0|[1-9][0-9]{{0,14}})", identity))
+        return bool(
+            re.fullmatch(f"interrupted-tool-result-{re.escape(call_id)}-(0|[1-9][0-9]{{0,14}})", identity)
+        )
 
     def _says_not_started(self, row: Row, body: Row, call_id: str) -> bool:
         data = row.data
@@ -156,5 +164,7 @@ class Calls(Rules):
             self._open.clear()
         while self._open:
             call_id, call = self._open.popitem()
-            self.report("tool-call-unanswered", at=call.at, writer=call.name if type(call.name) is str else "")
+            self.report(
+                "tool-call-unanswered", at=call.at, writer=call.name if type(call.name) is str else ""
+            )
             self._abandoned.add(call_id)

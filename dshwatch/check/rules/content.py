@@ -3,18 +3,18 @@
 import re
 from typing import Any
 
-from msgspec import to_builtins
+from msgspec import UNSET, to_builtins
 
 from dshwatch import jsontext
 from dshwatch.check.findings import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
 
-_SENDABLE = {
+SENDABLE = {
     "system/message": ("text",),
     "developer/message": ("text", "tool-addition", "tool-removal"),
     "assistant/message": ("text", "reasoning", "tool-call", "image", "file"),
 }
-_SENDABLE_ELSEWHERE = ("text", "reasoning", "tool-call", "image", "file")
+SENDABLE_ELSEWHERE = ("text", "reasoning", "tool-call", "image", "file")
 _DIGEST = re.compile("sha256:([0-9a-f]{64})")
 
 
@@ -62,10 +62,14 @@ class Content(Rules):
 
     def _inspect_block(self, row: Row, block: Row) -> None:
         kind, from_model = block.type, row.type == "assistant/message"
-        if kind not in _SENDABLE.get(row.type, _SENDABLE_ELSEWHERE):
-            self.note(row.seq, "content-unsendable", f"a block of type {kind[:60]}" if type(kind) is str else "")
+        if kind not in SENDABLE.get(row.type, SENDABLE_ELSEWHERE):
+            self.note(
+                row.seq, "content-unsendable", f"a block of type {kind[:60]}" if type(kind) is str else ""
+            )
         elif kind == "image":
             self._images.setdefault(row.seq, []).append(_digest(block))
+            if block.attachment in (None, UNSET):
+                self.note(row.seq, "content-unsendable")
         elif kind == "tool-call" and from_model:
             sent = [block.id, block.name, block.arguments]
             if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):
@@ -77,7 +81,11 @@ class Content(Rules):
 
     def offload(self, seq: int, indexes: list[int]) -> bool:
         images = self._images.get(seq, [])
-        if indexes != sorted(set(indexes)) or indexes[-1] >= len(images) or None in (images[at] for at in indexes):
+        if (
+            indexes != sorted(set(indexes))
+            or indexes[-1] >= len(images)
+            or None in (images[at] for at in indexes)
+        ):
             return False
         for at in indexes:
             images[at] = None
@@ -89,7 +97,7 @@ class Content(Rules):
     def conclude(self, ledger: Ledger) -> None:
         for seq, troubles in self._troubles.items():
             for row, code, detail in troubles:
-                ledger.report(code, detail, at=(row, seq), novel=detail and f"block {detail}")
+                ledger.report(code, detail, at=(row, seq), novel=detail and f"use of {detail}")
 
 
 def _digest(image: Row) -> str | None:

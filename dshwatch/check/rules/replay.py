@@ -37,7 +37,9 @@ def _unfinished(records: list[Row], index: Any) -> Any:
     for kind, piece in _pieces(records):
         if kind in ("usage", "finish") or block_key(piece.index) != index:
             continue
-        block = block or _Unfinished(piece.blockType if kind == "block-start" else _BLOCK_TYPES[kind.split("-")[0]])
+        block = block or _Unfinished(
+            piece.blockType if kind == "block-start" else _BLOCK_TYPES[kind.split("-")[0]]
+        )
         if kind != "block-start":
             block.parts += piece.texts if kind.endswith("chunks") else [str(piece.text)]
         if kind.startswith("tool"):

@@ -110,7 +110,12 @@ class Surface(Rules):
         cited = row.sourceEventSeqs
         if cited is UNSET or (row.type == "assistant/message" and self.version < 2):
             cited = []
-        elif len(cited) != 1 or type(cited[0]) is not int or not 0 <= cited[0] < row.seq or self._is_chunk(cited[0]):
+        elif (
+            len(cited) != 1
+            or type(cited[0]) is not int
+            or not 0 <= cited[0] < row.seq
+            or self._is_chunk(cited[0])
+        ):
             cited = spread(cited, row.seq)
             if not cited or any(map(self._is_chunk, cited)):
                 self.report("surface-invalid", "sourceEventSeqs must name distinct earlier events")
@@ -155,7 +160,9 @@ class Surface(Rules):
         """What is left of a call and its results lies next to the cut, with at most user messages between."""
         for step in (-1, 1):
             near = at + step
-            while 0 <= near < len(self._kinds) and (self._kinds[near] in owners or self._kinds[near] == _USER):
+            while 0 <= near < len(self._kinds) and (
+                self._kinds[near] in owners or self._kinds[near] == _USER
+            ):
                 if self._kinds[near] in owners:
                     self._content.note(self._seqs[near], "compaction-splits-call")
                 near += step

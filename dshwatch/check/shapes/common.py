@@ -91,5 +91,3 @@ def defaults_have_values(header: Any) -> str | None:
 def distinct_routes(policy: Any) -> str | None:
     routes = [(route.provider, route.model) for route in policy.allowedModels]
     return "repeats a route" if len(set(routes)) < len(routes) else None
-
-

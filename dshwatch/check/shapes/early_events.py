@@ -41,7 +41,11 @@ def _retry_is_bounded(retry: Any) -> str | None:
 
 
 def _streamed_has_output(summary: Any) -> str | None:
-    return "has llmStreamCall without rawOutput" if summary.llmStreamCall and summary.rawOutput is UNSET else None
+    return (
+        "has llmStreamCall without rawOutput"
+        if summary.llmStreamCall and summary.rawOutput is UNSET
+        else None
+    )
 
 
 def _reason_if_blocked(goal: Any) -> str | None:
@@ -70,7 +74,9 @@ _ROUTE = Exact(provider=NAME, model=NAME)
 _USAGE = Exact(
     inputTokens=COUNT,
     outputTokens=COUNT,
-    **dict.fromkeys(("totalTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens"), Optional(COUNT)),
+    **dict.fromkeys(
+        ("totalTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens"), Optional(COUNT)
+    ),
 )
 _FAILURE = Exact(
     message=NAME,
@@ -142,7 +148,9 @@ _DESCRIPTOR = OneOf(
         "continuable": Exact(
             _agent_is_whole,
             **_DESCRIBED,
-            **dict.fromkeys(("agentProvider", "agentModel", "agentReasoningEffort", "persona"), Optional(NAME)),
+            **dict.fromkeys(
+                ("agentProvider", "agentModel", "agentReasoningEffort", "persona"), Optional(NAME)
+            ),
             label=NAME,
             toolFilter=Optional(Exact(allow=Optional(List(NAME)), deny=Optional(List(NAME)))),
         ),
@@ -154,7 +162,9 @@ _TITLE_SOURCE = OneOf(
 _SEARCH = Exact(
     model=NAME,
     max_tokens=POSITIVE,
-    messages=List(Exact(role=Choice("user"), content=List(Exact(type=Choice("text"), text=TEXT), 1, 1)), 1, 1),
+    messages=List(
+        Exact(role=Choice("user"), content=List(Exact(type=Choice("text"), text=TEXT), 1, 1)), 1, 1
+    ),
     tools=List(Exact(type=Choice("web_search_20250305"), name=Choice("web_search"), max_uses=POSITIVE), 1, 1),
 )
 _TEAM = Exact(version=Choice(1), teamId=NAME)
@@ -178,7 +188,12 @@ _TASK = Exact(
     ownerId=Optional(NAME),
 )
 _MAIL = Exact(
-    id=NAME, senderId=NAME, senderName=TEXT, targetId=NAME, delivery=Choice("quiet", "wakeup"), content=CONTENT
+    id=NAME,
+    senderId=NAME,
+    senderName=TEXT,
+    targetId=NAME,
+    delivery=Choice("quiet", "wakeup"),
+    content=CONTENT,
 )
 _FEEDBACK = Exact(
     messageId=TEXT,
@@ -210,13 +225,20 @@ def events(version: int) -> dict[str, Shape]:
             outcome=Optional(Choice("canceled")),
         ),
         "approval/asked": Exact(id=NAME, toolName=NAME, callId=Optional(CALL_ID), reason=Optional(TEXT)),
-        "approval/decided": Exact(id=NAME, outcome=Choice("allowed-once", "rejected", "cancelled", "unavailable")),
+        "approval/decided": Exact(
+            id=NAME, outcome=Choice("allowed-once", "rejected", "cancelled", "unavailable")
+        ),
         "approval/policy": Exact(policy=Choice("ask", "never"), source=_DELEGATED),
         "assistant/message": reply,
         "command/done": Exact(
-            commandId=NAME, kind=Choice("success", "error"), text=Optional(TEXT), sourceEventSeq=Optional(COUNT)
+            commandId=NAME,
+            kind=Choice("success", "error"),
+            text=Optional(TEXT),
+            sourceEventSeq=Optional(COUNT),
         ),
-        "command/run": Exact(commandId=NAME, name=NAME, source=Exact(kind=Choice("user")), args=Optional(TEXT)),
+        "command/run": Exact(
+            commandId=NAME, name=NAME, source=Exact(kind=Choice("user")), args=Optional(TEXT)
+        ),
         "compaction/end": Exact(**compaction, turn=COUNT_OR_NULL, error=Optional(TEXT)),
         "compaction/prune": _SHADOW,
         "compaction/start": Exact(**compaction, turn=COUNT_OR_NULL),
@@ -256,7 +278,9 @@ def events(version: int) -> dict[str, Shape]:
         "plan/mode": Exact(active=BOOLEAN),
         "request/context": _ROUTE.plus(contextWindow=Optional(POSITIVE)),
         "request/header": Exact(header=_REQUEST, reason=common.HEADER_REASON, startsSeries=Optional(TRUE)),
-        "sandbox/mode": Exact(mode=Choice("read-only", "workspace-write", "danger-full-access"), source=_DELEGATED),
+        "sandbox/mode": Exact(
+            mode=Choice("read-only", "workspace-write", "danger-full-access"), source=_DELEGATED
+        ),
         "schedule/change": _SCHEDULE_CHANGE,
         "session-log-deepseek/delivery-accepted": Exact(
             sessionId=ANY, throughSeq=ANY, **({"sessionFormatVersion": Optional(COUNT)} if version else {})
@@ -279,17 +303,23 @@ def events(version: int) -> dict[str, Shape]:
         "team/message/delivered": _TEAM.plus(messageId=NAME, targetId=NAME),
         "team/message/queued": _TEAM.plus(message=_MAIL),
         "team/task": _TEAM.plus(task=_TASK),
-        "todo/write": Exact(todos=List(Exact(content=TEXT, status=Choice("pending", "in_progress", "completed")))),
+        "todo/write": Exact(
+            todos=List(Exact(content=TEXT, status=Choice("pending", "in_progress", "completed")))
+        ),
         "tool-workflow/agent-end": Exact(
             runId=NAME, seq=POSITIVE, outcome=Choice("completed", "failed", "cancelled")
         ),
-        "tool-workflow/agent-start": Exact(runId=NAME, seq=POSITIVE, label=TEXT, childId=NAME, phase=Optional(TEXT)),
+        "tool-workflow/agent-start": Exact(
+            runId=NAME, seq=POSITIVE, label=TEXT, childId=NAME, phase=Optional(TEXT)
+        ),
         "tool-workflow/run-end": Exact(runId=NAME, stopReason=Choice("completed", "cancelled", "error")),
         "tool-workflow/run-start": Exact(runId=NAME, name=NAME),
         "tool/call": Exact(**IN_STEP, callId=CALL_ID, name=CALL_NAME, arguments=TEXT),
         "tool/code-dispatch": _DISPATCH.plus(isError=BOOLEAN, content=CONTENT),
         "tool/code-dispatch-start": _DISPATCH,
-        "tool/result": Exact(**IN_STEP, message=RESULT, error=Optional(Exact(name=NAME, code=NAME)), meta=MAYBE),
+        "tool/result": Exact(
+            **IN_STEP, message=RESULT, error=Optional(Exact(name=NAME, code=NAME)), meta=MAYBE
+        ),
         "turn/end": Exact(turn=COUNT, reason=_TURN_END),
         "turn/start": Exact(turn=COUNT),
         "user/message": user,

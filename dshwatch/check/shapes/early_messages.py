@@ -27,7 +27,9 @@ BLOCKS = {
     "text": Exact(text=TEXT),
     "reasoning": Exact(text=TEXT),
     "tool-call": Exact(id=CALL_ID, name=CALL_NAME, arguments=TEXT),
-    "image": Exact(attachment=Exact(**IMAGE, originalDimensions=Optional(Exact(width=POSITIVE, height=POSITIVE)))),
+    "image": Exact(
+        attachment=Exact(**IMAGE, originalDimensions=Optional(Exact(width=POSITIVE, height=POSITIVE)))
+    ),
     "file": Exact(attachment=Exact(attachmentId=NAME, name=TEXT, bytes=COUNT)),
 }
 BLOCK = OneOf("type", BLOCKS)
@@ -53,7 +55,11 @@ def _plugin_members_agree(source: Any) -> str | None:
 def _references_add_up(source: Any) -> str | None:
     for at, one in enumerate(source.references):
         omitted = one.originalMessages - one.retainedMessages
-        if (one.inputIndex, one.omittedMessages, one.truncated) != (at, omitted, bool(omitted or one.omittedBytes)):
+        if (one.inputIndex, one.omittedMessages, one.truncated) != (
+            at,
+            omitted,
+            bool(omitted or one.omittedBytes),
+        ):
             return "has counts that do not add up"
     repeated = len({one.sessionId for one in source.references}) < len(source.references)
     return "repeats a session" if repeated else None
@@ -119,7 +125,9 @@ def _source(version: int) -> OneOf:
 
 
 def _message(role: str, content: Shape, source: Shape) -> Exact:
-    return Exact(id=MESSAGE_ID, role=Choice(role).reported_as("message-incomplete"), content=content, source=source)
+    return Exact(
+        id=MESSAGE_ID, role=Choice(role).reported_as("message-incomplete"), content=content, source=source
+    )
 
 
 def user_message(version: int) -> Exact:

@@ -69,7 +69,9 @@ class Shape:
 class Value(Shape):
     """A leaf. `also` admits rare values that the type cannot describe."""
 
-    def __init__(self, kind: Any, expected: str, blank: Any, also: Callable[[Any], bool] | None = None) -> None:
+    def __init__(
+        self, kind: Any, expected: str, blank: Any, also: Callable[[Any], bool] | None = None
+    ) -> None:
         self._kind, self._expected, self._blank, self._also = kind, expected, blank, also
         self._holder = functools.cache(lambda: msgspec.defstruct("Holder", [("value", kind)]))
 
@@ -175,7 +177,9 @@ class List(Shape):
         if type(value) is not list:
             return self._refuse(path, found, "an array")
         if not self._least <= len(value) <= (self._most or len(value)):
-            return self._refuse(path, found, f"an array of {'exactly' if self._most else 'at least'} {self._least}")
+            return self._refuse(
+                path, found, f"an array of {'exactly' if self._most else 'at least'} {self._least}"
+            )
         if isinstance(self._member, Value):
             try:
                 return msgspec.convert(value, self.annotation)
@@ -257,7 +261,9 @@ class Exact(Shape):
 
         field, tag = self._tag or (None, None)
         hook = {"__post_init__": enforce}
-        return msgspec.defstruct("Object", [], bases=(self._struct,), tag_field=field, tag=tag, namespace=hook)
+        return msgspec.defstruct(
+            "Object", [], bases=(self._struct,), tag_field=field, tag=tag, namespace=hook
+        )
 
     def blank(self) -> Any:
         return self._struct(**{name: shape.blank() for name, shape in self.members.items()})
@@ -292,6 +298,13 @@ class Open(Exact):
     _closed = _typed_closed = False
 
 
+class IfObject(Open):
+    """Checked only where it is an object."""
+
+    def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        return super()._read(value, path, found) if type(value) is dict else self.blank()
+
+
 class Whole(Exact):
     """Like Open, but other members are kept in `others`, so that two decoded values can be compared."""
 
@@ -305,13 +318,13 @@ class OneOf(Shape):
     """Objects told apart by the member `field`. `otherwise` must have that member among its own."""
 
     def __init__(self, field: str, variants: dict[str, Exact], otherwise: Exact | None = None) -> None:
-        self._field, self._otherwise = field, otherwise
+        self.field, self._otherwise = field, otherwise
         self.variants = {tag: shape.tagged(field, tag) for tag, shape in variants.items()}
 
     @functools.cached_property
     def annotation(self) -> Any:
         # In a union the tag is required, but a lone Struct may omit it.
-        never = Exact().tagged(self._field, "\0").annotation
+        never = Exact().tagged(self.field, "\0").annotation
         return functools.reduce(operator.or_, (shape.annotation for shape in self.variants.values()), never)
 
     def blank(self) -> Any:
@@ -320,12 +333,12 @@ class OneOf(Shape):
     def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
         if type(value) is not dict:
             return self._refuse(path, found, "an object")
-        tag = value.get(self._field, UNSET)
+        tag = value.get(self.field, UNSET)
         if type(tag) is str and tag in self.variants:
             return self.variants[tag].read(value, path, found)
         if self._otherwise:
             return self._otherwise.read(value, path, found)
-        Choice(*self.variants).read(tag, (*path, self._field), found)
+        Choice(*self.variants).read(tag, (*path, self.field), found)
         return self.blank()
 
 

@@ -21,6 +21,7 @@ from dshwatch.check.shapes.language import (
     Choice,
     Exact,
     IfList,
+    IfObject,
     Lenient,
     List,
     OneOf,
@@ -75,7 +76,9 @@ def _names_its_plugin(source: Any) -> str | None:
 
 
 def _message(kind: type[Exact], role: str, content: Shape, source: Shape) -> Exact:
-    return kind(id=MESSAGE_ID, role=Choice(role).reported_as("message-incomplete"), content=content, source=source)
+    return kind(
+        id=MESSAGE_ID, role=Choice(role).reported_as("message-incomplete"), content=content, source=source
+    )
 
 
 def _not_developer(message: Any) -> str | None:
@@ -92,7 +95,9 @@ def _result(content: Shape, version: int) -> Shape:
     source = Whole(kind=Choice("tool"), callId=CALL_ID)
     body = {"toolCallId": CALL_ID, "content": content, "isError": Optional(BOOLEAN)}
     if version > 3:
-        return Whole(id=MESSAGE_ID, role=Choice("tool").reported_as("message-incomplete"), source=source, **body)
+        return Whole(
+            id=MESSAGE_ID, role=Choice("tool").reported_as("message-incomplete"), source=source, **body
+        )
     return _message(Whole, "user", List(Whole(type=Choice("tool-result"), **body), 1, 1), source)
 
 
@@ -111,7 +116,11 @@ def _system(version: int) -> Shape:
 def _catalog_entry_fits(entry: Any) -> str | None:
     allowed = {"one-shot": (0, 1), "continuable": (0, 1), "unknown": (1,), "external": (2,)}[entry.mode]
     unlabelled = entry.mode == "continuable" and entry.label is UNSET
-    return "has a mode, version and label that do not fit" if entry.version not in allowed or unlabelled else None
+    return (
+        "has a mode, version and label that do not fit"
+        if entry.version not in allowed or unlabelled
+        else None
+    )
 
 
 CATALOG_ENTRY = Exact(
@@ -142,7 +151,13 @@ def events(version: int) -> dict[str, Shape]:
     if version == 3:
         stream = common.stream(common.chunk(block, TEXT, checked=False))
     model = Open(kind=Choice("model"), provider=NAME, model=NAME, replayState=MAYBE)
-    queued = Open(_not_developer, id=MAYBE, role=MAYBE, content=stored if version == 3 else Optional(stored), source=source)
+    queued = Open(
+        _not_developer,
+        id=MAYBE,
+        role=MAYBE,
+        content=stored if version == 3 else Optional(stored),
+        source=source,
+    )
     deferred = Optional(TRUE) if version > 3 else Absent("payload-invalid")
     tool = Open(name=MAYBE, description=MAYBE, parameters=MAYBE, deferLoading=deferred)
     request = Open(
@@ -159,7 +174,9 @@ def events(version: int) -> dict[str, Shape]:
     route = Open(provider=NAME, model=NAME)
     shapes: dict[str, Shape] = dict.fromkeys([*early_events.events(2), *_NEW_IN_V3], ANY)
     del shapes["tool/code-dispatch"], shapes["tool/code-dispatch-start"]
-    shapes |= dict.fromkeys(("permission/preset", "sandbox/mode", "approval/policy", "plan/mode", "todo/write"), _NOT_NULL)
+    shapes |= dict.fromkeys(
+        ("permission/preset", "sandbox/mode", "approval/policy", "plan/mode", "todo/write"), _NOT_NULL
+    )
     shapes |= {
         "agent/inbox/spliced": Open(
             target=common.INBOX,
@@ -205,16 +222,28 @@ def events(version: int) -> dict[str, Shape]:
         "tool/ptc-dispatch": dispatch.plus(content=stored if version == 3 else Optional(stored)),
         "tool/ptc-dispatch-start": dispatch,
         "tool/result": Whole(**IN_STEP, message=_result(content, version), error=MAYBE, meta=MAYBE),
-        "turn/end": Open(turn=COUNT),
+        "turn/end": Open(turn=COUNT, reason=MAYBE),
         "turn/start": Open(turn=COUNT),
         "user/message": _message(Open, "user", content, source),
     }
     if version == 3:
-        return shapes
+        return shapes | {"team/message/queued": IfObject(message=Optional(IfObject(content=stored)))}
     change = Open(toolName=NAME)
-    changes = {"text": Open(text=PRESENT), "tool-removal": change, "tool-addition": change.plus(tool=Absent("payload-invalid"))}
-    developer = _message(Open, "developer", List(OneOf("type", changes, Open(_not_retired, type=MAYBE))), source)
-    return shapes | dict.fromkeys(_NEW_IN_V4, ANY) | {
-        "developer/message": Open(turn=POSITIVE, step=POSITIVE, message=developer, headerSeq=Optional(COUNT)),
-        "working-directory/change": _NOT_NULL,
+    changes = {
+        "text": Open(text=PRESENT),
+        "tool-removal": change,
+        "tool-addition": change.plus(tool=Absent("payload-invalid")),
     }
+    developer = _message(
+        Open, "developer", List(OneOf("type", changes, Open(_not_retired, type=MAYBE))), source
+    )
+    return (
+        shapes
+        | dict.fromkeys(_NEW_IN_V4, ANY)
+        | {
+            "developer/message": Open(
+                turn=POSITIVE, step=POSITIVE, message=developer, headerSeq=Optional(COUNT)
+            ),
+            "working-directory/change": _NOT_NULL,
+        }
+    )

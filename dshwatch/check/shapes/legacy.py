@@ -37,11 +37,23 @@ def _event(kind: str, data: Json, message_id: str) -> tuple[str, Json]:
         case "user/message", {"content": _, "source": _} if not data.keys() & {"id", "role"}:
             data = data | {"id": message_id, "role": "user"}
         case "assistant/message", {"content": content, "provenance": dict(origin)} if "message" not in data:
-            message = {"id": message_id, "role": "assistant", "content": content, "source": origin | {"kind": "model"}}
+            message = {
+                "id": message_id,
+                "role": "assistant",
+                "content": content,
+                "source": origin | {"kind": "model"},
+            }
             data = _without(data, "content", "provenance") | {"message": message}
-        case "tool/result", {"callId": str(call), "content": content, "isError": bool(failed)} if "message" not in data:
+        case "tool/result", {"callId": str(call), "content": content, "isError": bool(failed)} if (
+            "message" not in data
+        ):
             block = {"type": "tool-result", "toolCallId": call, "content": content, "isError": failed}
-            message = {"id": message_id, "role": "user", "content": [block], "source": {"kind": "tool", "callId": call}}
+            message = {
+                "id": message_id,
+                "role": "user",
+                "content": [block],
+                "source": {"kind": "tool", "callId": call},
+            }
             data = _without(data, "callId", "content", "isError") | {"message": message}
         case "turn/start", {"trigger": {"kind": str(trigger)}} if trigger:
             data = _without(data, "trigger")
@@ -54,7 +66,10 @@ def _event(kind: str, data: Json, message_id: str) -> tuple[str, Json]:
 
 def _reason(reason: Json) -> Json:
     if reason in ({"kind": "aborted"}, {"kind": "disposed"}):
-        return {"kind": "aborted", "reason": {"kind": "legacy" if reason["kind"] == "aborted" else "disposed"}}
+        return {
+            "kind": "aborted",
+            "reason": {"kind": "legacy" if reason["kind"] == "aborted" else "disposed"},
+        }
     if reason.get("kind") == "disposed":
         return {"kind": "aborted", "reason": reason}
     if reason.get("kind") != "error" or "error" in reason or type(reason.get("step")) is not int:

@@ -1,0 +1,43 @@
+"""Repairs of what lies around the events: stray bytes and the header."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+
+from dshwatch.check.checker import parse_header
+from dshwatch.check.formats import header_shape
+from dshwatch.check.shapes.language import Deviation
+from dshwatch.repair.lines import Case, Line, each_flagged
+
+
+def rewrite(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    """Reading a log and writing it out is all that it takes to frame it properly."""
+    return iter(lines)
+
+
+@each_flagged
+def strip_stray_bytes(line: Line, case: Case) -> None:
+    if not line.raw.strip():
+        line.mark("remove", "stray-bytes")
+    elif line.raw.startswith(codecs.BOM_UTF8):
+        line.edit("stray-bytes").update(parse_header(line.raw))
+
+
+@each_flagged
+def mend_header(line: Line, case: Case) -> None:
+    if not line.row or "seq" in line.row:
+        return
+    header = line.edit("header-invalid")
+    found: list[Deviation] = []
+    header_shape(case.version).read(header, (), found)
+    has_parent = "parentSession" in header
+    for deviation in found:
+        name = str(deviation.path[0])
+        if name == "isSeeded" and deviation.kind != "extra":
+            rows = case.source()
+            header[name] = any(row.type == "session/end-seed" and row.data.get("inherited") for row in rows)
+        elif name == "delegationDepth" and not has_parent:
+            header[name] = 0
+        elif name == "type":
+            header[name] = "session"
+        elif deviation.kind == "extra" or (deviation.optional and header[name] is None):
+            del header[name]

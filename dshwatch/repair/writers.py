@@ -1,0 +1,126 @@
+"""Untangles two writers that used the same seqs, where one of them added nothing of its own."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from dshwatch.check.rules.base import digest
+from dshwatch.repair.lines import Case, Line, as_object
+from dshwatch.repair.messages import message_of
+
+_REORDER_WINDOW = 1000
+
+
+class _Claim(Struct, gc=False):
+    number: int
+    seq: int
+    end: int
+    content: int
+    synthetic: bool
+
+
+class Run(Struct):
+    """Lines whose seqs follow on from each other."""
+
+    first: int
+    seq: int
+    end: int
+
+
+def _is_synthetic(line: Line) -> bool:
+    """What a harness writes on finding a log that it takes for crashed."""
+    if line.type == "turn/end":
+        return as_object(line.data.get("reason")).get("kind") == "interrupted"
+    if line.type == "tool/result":
+        return str(message_of(line).get("id")).startswith("interrupted-tool-result-")
+    return line.type == "step/end" or (line.type == "session/end-seed" and not line.data.get("inherited"))
+
+
+def runs(lines: Iterable[Line], case: Case) -> list[Run]:
+    found: list[Run] = []
+    for line in lines:
+        if line.number and (seq := line.seq) is not None:
+            if not found or found[-1].end != seq:
+                found.append(Run(line.number, seq, seq))
+            found[-1].end += line.width
+    return found
+
+
+def _contested(lines: Iterable[Line], case: Case) -> list[list[_Claim]]:
+    """Per run, its rows whose seqs some other run has too."""
+    all_runs = case.ahead(runs)
+    overlaps: list[tuple[int, int]] = []
+    highest = 0
+    for run in all_runs:
+        if run.seq < highest:
+            overlaps.append((run.seq, highest))
+        highest = max(highest, run.end)
+    overlaps.sort()
+    merged: list[list[int]] = []
+    for start, end in overlaps:
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(end, merged[-1][1])
+        else:
+            merged.append([start, end])
+    starts = {run.first for run in all_runs}
+    claims: list[list[_Claim]] = []
+    for line in lines:
+        claims += [[]] if line.number in starts else []
+        if claims and (seq := line.seq) is not None and _touches(merged, seq, seq + line.width):
+            content = digest([line.type, line.row.get("data"), line.row.get("surfaceOp")])
+            claims[-1].append(_Claim(line.number, seq, seq + line.width, content, _is_synthetic(line)))
+    return claims
+
+
+def _touches(spans: list[list[int]], start: int, end: int) -> bool:
+    at = bisect_left(spans, [end])
+    return at > 0 and spans[at - 1][1] > start
+
+
+def drop_collisions(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    kept: list[_Claim] = []
+    dropped: set[int] = set()
+    for run in case.ahead(_contested):
+        at = bisect_left(kept, run[0].seq + 1, key=lambda claim: claim.end) if run else len(kept)
+        same = 0
+        for old, new in zip(kept[at:], run, strict=False):
+            if (old.seq, old.content) != (new.seq, new.content):
+                break
+            same += 1
+        dropped.update(claim.number for claim in run[:same])
+        at, run = at + same, run[same:]
+        rivals = [claim for claim in run if kept and claim.seq < kept[-1].end]
+        old_synthetic = all(claim.synthetic for claim in kept[at:])
+        if rivals and all(claim.synthetic for claim in (run if old_synthetic else rivals)):
+            dropped.update(claim.number for claim in rivals)
+            run = run[len(rivals) :]
+        elif rivals and old_synthetic:
+            dropped.update(claim.number for claim in kept[at:])
+            del kept[at:]
+        elif rivals:
+            case.obstacles.add("two writers each added real rows")
+            break
+        kept += run
+    for line in lines:
+        yield line.mark("remove", "seq-gap") if line.number in dropped else line
+
+
+def reorder(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    """Rows that were only written out of order."""
+    early: dict[int, Line] = {}
+    expected = 0
+    for line in lines:
+        seq = line.seq
+        if seq is not None and seq > expected and seq not in early and len(early) < _REORDER_WINDOW:
+            early[seq] = line
+            continue
+        if seq is not None and seq != expected:
+            yield from early.values()
+            early.clear()
+        yield line
+        expected = expected if seq is None else seq + line.width
+        while expected in early:
+            yield (held := early.pop(expected).mark("move", "seq-gap"))
+            expected += held.width
+    yield from early.values()
