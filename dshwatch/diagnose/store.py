@@ -1,0 +1,218 @@
+"""Checks that every log lies where the harness expects it, and works out how to put it there."""
+
+import os
+from collections import Counter, defaultdict
+
+from msgspec import Struct, field
+
+from dshwatch.check.catalogue import NEWEST_FORMAT
+from dshwatch.check.findings import Finding, Outcome
+from dshwatch.diagnose.entries import Entry
+from dshwatch.diagnose.report import Check, Severity, Store, worst
+from dshwatch.errors import explain
+from dshwatch.home.layout import LOCK_NAME, Home, Listing, generation, is_compressed, log_name
+from dshwatch.home.reader import open_regular
+from dshwatch.home.settings import configured_compression
+
+PLACEMENT_CODES = ("wrong-encoding", "log-in-project-folder", "duplicate-session", "session-id-mismatch")
+
+
+class Rearrangement(Struct):
+    checks: list[Check] = field(default_factory=list)
+    moves: dict[str, str] = field(default_factory=dict)
+    """From each destination to the file that goes there."""
+    leaving: set[str] = field(default_factory=set)
+    """Files that go from where they are, to a destination or else to quarantine."""
+    rehomed: list[Outcome] = field(default_factory=list)
+
+    def store(self) -> Store:
+        return Store(worst(self.checks), self.checks)
+
+
+class _Copy(Struct):
+    path: str
+    outcome: Outcome
+    problem: str = ""
+    detail: str = ""
+
+
+def hides(outcome: Outcome) -> bool:
+    """Whether the harness leaves the session out of its list, for a header that it cannot read."""
+    return any(
+        one.code == "header-invalid" or (one.code == "bad-framing" and "last" not in one.detail)
+        for one in outcome.findings
+    )
+
+
+def _store_is_compressed(home: Home, listing: Listing) -> bool:
+    """As configured, or else as most sessions are: the setting may be one that we cannot see."""
+    kinds = Counter(frozenset(map(is_compressed, folder.names)) for folder in listing.folders.values())
+    if len(kinds) == 1 and kinds[frozenset([True])]:
+        return True
+    if setting := configured_compression(home):
+        return setting != "none"
+    return kinds[frozenset([True])] >= kinds[frozenset([False])]
+
+
+class _Review:
+    def __init__(self, home: Home, listing: Listing, entries: dict[str, Entry]) -> None:
+        self._home, self._listing, self._entries = home, listing, entries
+        self._compressed = _store_is_compressed(home, listing)
+        self.result = Rearrangement()
+
+    def say(self, code: str, severity: Severity, path: str, detail: str = "") -> None:
+        self.result.checks.append(Check.of(Finding(code, path), severity, detail, path))
+
+    def _outcome(self, path: str) -> Outcome:
+        if entry := self._entries.get(path):
+            return entry.outcome
+        from dshwatch.diagnose.examine import examine
+
+        return examine(path).outcome
+
+    def _place(self, outcome: Outcome) -> str:
+        assert outcome.id
+        return (
+            self._home.folder(outcome.cwd, outcome.id) + os.sep + log_name(outcome.format, self._compressed)
+        )
+
+    def run(self) -> None:
+        groups: dict[str, list[_Copy]] = defaultdict(list)
+        for path in self._listing.flat_logs:
+            outcome = self._outcome(path)
+            groups[outcome.id or path].append(_Copy(path, outcome, "log-in-project-folder"))
+        for folder in self._listing.folders.values():
+            if folder.log not in self._entries:
+                continue
+            proper = [name for name in folder.names if is_compressed(name) == self._compressed]
+            newest = proper if len(proper) < 2 else [max(proper, key=generation)]
+            for name in (*newest, *(name for name in folder.names if name not in proper)):
+                path = folder.path + os.sep + name
+                copy = self._judge(path, name in proper)
+                groups[copy.outcome.id or folder.id].append(copy)
+        for copies in groups.values():
+            if len(copies) > 1 or copies[0].problem:
+                self._settle(copies)
+
+    def _judge(self, path: str, well_encoded: bool) -> _Copy:
+        copy = _Copy(path, outcome := self._outcome(path))
+        if not well_encoded:
+            copy.problem = "wrong-encoding"
+        elif outcome.findings and hides(outcome):
+            self.say("session-hidden", "warning", path)
+        elif outcome.id and outcome.format <= NEWEST_FORMAT and (place := self._place(outcome)) != path:
+            if os.path.realpath(place) != path:
+                copy.problem, copy.detail = "session-id-mismatch", f"its header says {place}"
+        return copy
+
+    def _settle(self, copies: list[_Copy]) -> None:
+        # A copy that the harness cannot see does it no harm, and is its own session's concern.
+        if all(copy.problem != "wrong-encoding" for copy in copies):
+            copies = [
+                copy for copy in copies if copy.problem or (copy.outcome.id and not hides(copy.outcome))
+            ]
+        if not any(copy.problem for copy in copies) and len(copies) < 2:
+            return
+        try:
+            keeper, obstacle = self._choose(copies)
+        except OSError as error:
+            keeper, obstacle = None, explain(error)
+        folders = {os.path.dirname(copy.path) for copy in copies if copy.problem != "log-in-project-folder"}
+        for copy in copies:
+            if len(folders) > 1 and copy is not keeper and copy.problem in ("", "session-id-mismatch"):
+                copy.problem = "duplicate-session"
+            if copy.problem:
+                self.say(
+                    copy.problem, "blocked" if obstacle else "repairable", copy.path, obstacle or copy.detail
+                )
+        if not obstacle:
+            self._rearrange(copies, keeper)
+
+    def _choose(self, copies: list[_Copy]) -> tuple[_Copy | None, str]:
+        from dshwatch.diagnose.copies import compare
+
+        if any(copy.outcome.format > NEWEST_FORMAT for copy in copies):
+            return None, "a log of a newer format is never touched"
+        if any(one.code == "not-checked" for copy in copies for one in copy.outcome.findings):
+            return None, "one copy could not be read in full"
+        named = [copy for copy in copies if copy.outcome.id]
+        ranked = sorted(named, key=lambda copy: (-copy.outcome.format, bool(copy.problem), copy.path))
+        keeper = ranked[0] if ranked else None
+        for rival in ranked[1:]:
+            assert keeper
+            comparison = compare(keeper.path, rival.path)
+            if comparison.first_ahead and comparison.second_ahead:
+                return None, f"{keeper.path} and {rival.path} have each gone their own way"
+            keeper = rival if comparison.second_ahead else keeper
+        if keeper and (place := self._place(keeper.outcome)) != keeper.path:
+            occupant = self._listing.folders.get(os.path.dirname(place))
+            if occupant and not any(os.path.dirname(copy.path) == occupant.path for copy in copies):
+                other = self._outcome(occupant.log)
+                if not other.id or hides(other):
+                    return None, f"{occupant.log} is in the way, and its header cannot be read"
+        return keeper, ""
+
+    def _rearrange(self, copies: list[_Copy], keeper: _Copy | None) -> None:
+        result = self.result
+        place = self._place(keeper.outcome) if keeper else ""
+        target = os.path.dirname(place)
+        for copy in copies:
+            folder = os.path.dirname(copy.path)
+            if (copy is keeper and copy.path == place) or not (keeper or copy.problem):
+                continue
+            result.leaving.add(copy.path)
+            if copy.problem == "log-in-project-folder" or not keeper:
+                continue
+            for path in _files_in(folder):
+                outranks = generation(path) >= keeper.outcome.format and path != place
+                if folder != target or outranks:
+                    result.leaving.add(path)
+                older_log = (
+                    0 <= generation(path) < keeper.outcome.format and is_compressed(path) == self._compressed
+                )
+                destination = target + path.removeprefix(folder)
+                if copy is keeper and folder != target and (older_log or generation(path) < 0):
+                    result.moves[destination] = path
+        if keeper and keeper.path != place:
+            result.moves[place] = keeper.path
+            result.rehomed.append(keeper.outcome)
+
+    def check_workspaces(self) -> None:
+        path = self._home.workspaces
+        try:
+            with open_regular(path) as file:
+                data = file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except OSError as error:
+            self.say("not-checked", "warning", str(path), error.strerror or "")
+            return
+        from dshwatch.repair.workspaces import review
+
+        verdict = review(data)
+        if verdict.complaints:
+            self.say(
+                "workspace-invalid",
+                "repairable" if verdict.mended else "blocked",
+                str(path),
+                "; ".join(verdict.complaints),
+            )
+
+
+def _files_in(folder: str) -> list[str]:
+    return [
+        os.path.join(parent, name)
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if name != LOCK_NAME
+    ]
+
+
+def review_store(home: Home, listing: Listing, entries: dict[str, Entry]) -> Rearrangement:
+    """Folders without an entry are left out."""
+    review = _Review(home, listing, entries)
+    review.run()
+    review.check_workspaces()
+    for path, reason in listing.unreadable.items():
+        review.say("folder-unreadable", "warning", path, reason)
+    return review.result

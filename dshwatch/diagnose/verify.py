@@ -1,0 +1,59 @@
+"""Sets the installed harness's verdict on every log beside ours."""
+
+from dshwatch.check.catalogue import NEWEST_FORMAT
+from dshwatch.check.findings import Finding
+from dshwatch.diagnose.probe import ProbeError, Sample
+from dshwatch.diagnose.report import BROKEN, Check, Report, Session, worst
+from dshwatch.diagnose.scan import Scanner
+from dshwatch.diagnose.store import PLACEMENT_CODES
+
+_SHOW_ONLY_LATER = (
+    "lone-surrogate",
+    "content-unsendable",
+    "attachment-missing",
+    "compaction-splits-call",
+    "frame-damaged",
+    "row-unreadable",
+    "seq-gap",
+    *PLACEMENT_CODES,
+)
+"""Faults that loading may not show: the next request fails, or the end of the log is dropped in silence."""
+_BEFORE_V4_TOO = ("tool-call-id-repeated", "tool-call-unanswered")
+_BATCH = 200
+"""The harness lists the whole store for each old log that it opens."""
+
+
+def _should_refuse(session: Session, migrates: bool) -> bool:
+    hidden = _SHOW_ONLY_LATER if migrates else _SHOW_ONLY_LATER + _BEFORE_V4_TOO
+    faults = [check for check in session.checks if check.severity in BROKEN and check.code not in hidden]
+    return any(migrates or not check.upgrade_only for check in faults)
+
+
+def verify(scanner: Scanner, report: Report) -> int:
+    """Add a check for each disagreement. Return how many logs the harness judged."""
+    outcomes = {one.path: scanner.entries[one.path] for one in report.sessions if one.format <= NEWEST_FORMAT}
+    sessions = [one for one in report.sessions if one.path in outcomes and outcomes[one.path].stamp]
+    samples = [Sample(one.path, one.id, outcomes[one.path].outcome.cwd, one.format) for one in sessions]
+    # These break the listing, and with it the opening of every other old log.
+    alone = {
+        one.path for one in sessions if any(check.code == "retired-header-field" for check in one.checks)
+    }
+    samples = [one for one in samples if one.path not in alone and outcomes[one.path].outcome.id]
+    refusals: dict[str, str] = {}
+    try:
+        for at in range(0, len(samples) or 1, _BATCH):
+            refusals |= scanner.opinion.refusals(samples[at : at + _BATCH])
+    except ProbeError:
+        pass  # the report's validator line says why
+    migrates = scanner.opinion.reads(NEWEST_FORMAT)
+    for session in sessions:
+        refusal = refusals.get(session.path)
+        if refusal and not session.broken:
+            session.checks.append(
+                Check.of(Finding("harness-disagrees", f"it refuses the log: {refusal[:300]}"), "warning")
+            )
+        elif refusal == "" and _should_refuse(session, migrates):
+            session.checks.append(Check.of(Finding("harness-disagrees", "it loads the log"), "warning"))
+        session.severity = worst(session.checks)
+    scanner.note_validator(report)
+    return len(refusals)

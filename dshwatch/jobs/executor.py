@@ -1,0 +1,199 @@
+"""Runs queued jobs. It is the one door through which anything in the home is changed."""
+
+import contextlib
+import itertools
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dshwatch.config import Settings, private_folder
+from dshwatch.diagnose.scan import Scanner
+from dshwatch.errors import DshwatchError, HarnessRunningError, RefusedError, explain
+from dshwatch.home import system
+from dshwatch.jobs import audit, files, mend, revert, upkeep
+from dshwatch.jobs.backups import Backups
+from dshwatch.jobs.changeset import Writer
+from dshwatch.jobs.guard import Guard
+from dshwatch.jobs.queue import Job, Queue, State
+from dshwatch.jobs.work import GoneError, Prepare, Work
+
+PREPARE: dict[str, Prepare] = {
+    "repair": mend.prepare_repair,
+    "salvage": mend.prepare_salvage,
+    "restore": revert.prepare_restore,
+    "undo": revert.prepare_undo,
+    "store": upkeep.prepare_store,
+    "reclaim": upkeep.prepare_reclaim,
+}
+_BATCH = 200
+"""Candidates per boot of the installed harness, which lists its whole store for each old log."""
+_PATIENCE = 600
+
+
+@contextlib.contextmanager
+def _only_run(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for attempt in range(_PATIENCE * 10):
+            try:
+                stack.enter_context(system.exclusive(private_folder(state) / "run.lock"))
+                break
+            except BlockingIOError:
+                if not attempt:
+                    waiting()
+                time.sleep(0.1)
+        else:
+            raise RefusedError("another dshwatch is still running jobs for this home")
+        yield
+
+
+def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
+    """Consecutive repairs of different logs share a boot of the harness. The store's comes before them."""
+    for mends, group in itertools.groupby(jobs, lambda job: job.kind in ("repair", "salvage", "store")):
+        batch: list[Job] = []
+        for job in sorted(group, key=lambda job: job.kind != "store"):
+            if not mends or job.kind == "store":
+                yield [job]
+                continue
+            if len(batch) == _BATCH or any(job.session == other.session for other in batch):
+                yield batch
+                batch = []
+            batch.append(job)
+        if batch:
+            yield batch
+
+
+class _Run:
+    def __init__(
+        self, settings: Settings, queue: Queue, guard: Guard, finished: Callable[[Job], None]
+    ) -> None:
+        self._state, self._queue, self._guard, self._finished = settings.state, queue, guard, finished
+        self._scanner = Scanner(settings)
+        self._writer = Writer(settings, guard, self._scanner.index)
+        self._backups = Backups(settings.state)
+        self._scratch = settings.state / "staging"
+        self._name = audit.now()
+
+    def recover(self) -> None:
+        """Settle what a kill or a failure left behind."""
+        if record := self._writer.recover(self._scratch):
+            for job in self._queue.jobs():
+                if job.id == record.job:
+                    job.backup = record.backup
+                    self._finish(job, "done", record.message)
+            self._writer.settled()
+
+    def clean(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in (self._state, self._state / "exports"):
+            files.temporary_for(folder / "any").unlink(missing_ok=True)
+        for pid, folder in self._backups.partial_folders():
+            if not system.is_running(pid):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _finish(self, job: Job, state: State, message: str) -> None:
+        self._queue.finish(job, state, message)
+        self._finished(job)
+
+    @contextlib.contextmanager
+    def _attempt(self, job: Job) -> Iterator[None]:
+        """One failed job does not stop the rest. A running harness stops them all, and ends none."""
+        try:
+            yield
+        except HarnessRunningError:
+            raise
+        except Exception as error:
+            self.recover()
+            if self._queue.is_pending(job):
+                state: State = (
+                    "dropped"
+                    if isinstance(error, GoneError)
+                    else "refused"
+                    if isinstance(error, DshwatchError)
+                    else "failed"
+                )
+                with contextlib.suppress(OSError):  # a full disk must not hide the failure itself
+                    audit.append(
+                        self._state, audit.Record(job.kind, state, explain(error), job.id, job.session)
+                    )
+                self._finish(job, state, explain(error))
+
+    def run(self, batch: list[Job]) -> None:
+        prepared: list[tuple[Job, Work]] = []
+        for job in batch:
+            self._guard.check()
+            with self._attempt(job), self._writer.locking([Path(job.target, "log")]):
+                prepared.append((job, PREPARE[job.kind](job, self._scanner, self._scratch / str(job.id))))
+        refusals = self._second_opinion([work for _, work in prepared])
+        for job, work in prepared:
+            self._guard.check()
+            if self._queue.is_pending(job):
+                with self._attempt(job):
+                    if work.sample and (refusal := refusals.get(work.sample.path)):
+                        raise RefusedError(refusal)
+                    self._commit(job, work)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _second_opinion(self, works: list[Work]) -> dict[str, str]:
+        samples = [work.sample for work in works if work.sample]
+        opinion = self._scanner.opinion
+        try:
+            refusals = opinion.refusals(samples) if samples else {}
+        except DshwatchError as error:
+            return {
+                one.path: f"{error}; --no-validator repairs without the installed harness" for one in samples
+            }
+        return {
+            path: f"harness {opinion.version} refuses the result: {why}"
+            for path, why in refusals.items()
+            if why
+        }
+
+    def _commit(self, job: Job, work: Work) -> None:
+        if not work.changes:
+            self._finish(job, "unchanged", work.message)
+            return
+        backup = self._backups.draft(job.kind, job.session, job.id, self._name)
+        record = audit.Record(job.kind, "done", work.message, job.id, job.session, edits=work.edits)
+        # Companions go first: a cache record without seqs suits the old log as well as the new.
+        self._writer.commit(work.companions() + work.changes, backup, record)
+        job.backup = backup.id
+        self._finish(job, "done", work.message)
+        self._writer.settled()
+
+
+def run_pending(
+    settings: Settings,
+    queue: Queue,
+    finished: Callable[[Job], None],
+    waiting: Callable[[], None] = lambda: None,
+    only: set[int] | None = None,
+) -> None:
+    system.require_linux()
+    with _only_run(settings.state, waiting):
+        guard = Guard(settings.home)
+        try:
+            guard.check()
+            run = _Run(settings, queue, guard, finished)
+            try:
+                run.recover()
+                for batch in _batches([job for job in queue.jobs() if only is None or job.id in only]):
+                    run.run(batch)
+            finally:
+                run.clean()
+        except HarnessRunningError as error:
+            if queue.jobs():
+                audit.append(settings.state, audit.Record("run-pending", "delayed", str(error)))
+            raise
+
+
+def rehearse(settings: Settings, jobs: list[Job]) -> Iterator[tuple[Job, Work | str]]:
+    """What each job would do, or why it would not. It writes nothing in the home and takes no lock."""
+    scanner = Scanner(settings)
+    for job in jobs:
+        with tempfile.TemporaryDirectory(prefix="dshwatch-") as scratch:
+            try:
+                yield job, PREPARE[job.kind](job, scanner, Path(scratch))
+            except (DshwatchError, OSError) as error:
+                yield job, explain(error)

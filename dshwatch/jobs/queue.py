@@ -1,0 +1,172 @@
+"""The durable queue. A job names an intent, and is planned afresh when it runs."""
+
+import contextlib
+import os
+import sqlite3
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from dshwatch import jsontext
+from dshwatch.config import CacheConfig, private_folder
+from dshwatch.errors import DshwatchError
+from dshwatch.home.layout import Listing, read_folder
+from dshwatch.jobs import audit
+
+FORMAT = 1
+_ANY = "*"
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, state TEXT, body BLOB);
+CREATE UNIQUE INDEX IF NOT EXISTS one_each ON jobs (key) WHERE state = 'pending';
+CREATE TABLE IF NOT EXISTS holds (target BLOB PRIMARY KEY, signature TEXT);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+Kind = Literal["repair", "salvage", "restore", "undo", "reclaim", "store"]
+State = Literal["pending", "done", "unchanged", "dropped", "cancelled", "refused", "failed"]
+
+
+class Job(Struct, rename="camel"):
+    kind: Kind
+    target: str
+    """A session's folder, or `store` or `cache`."""
+    session: str | None = None
+    by_daemon: bool = False
+    for_upgrade: bool = False
+    force: bool = False
+    ignorable: list[str] = field(default_factory=list)
+    source: str = ""
+    """The backup to restore or undo."""
+    cache: CacheConfig | None = None
+    id: int = 0
+    state: State = "pending"
+    queued: str = field(default_factory=audit.now)
+    message: str = ""
+    backup: str | None = None
+    """The backup that it made."""
+
+    @property
+    def key(self) -> bytes:
+        return jsontext.dumps([self.kind, self.target, self.source if self.kind == "undo" else ""])
+
+
+def signature_of(target: str) -> str:
+    """Changes when a session's log does. For the store and the cache, it is whatever the daemon sees next."""
+    folder = read_folder(target, Listing()) if os.path.isabs(target) else None
+    with contextlib.suppress(OSError):
+        if folder:
+            status = os.stat(folder.log)
+            return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+    return _ANY
+
+
+class Queue:
+    def __init__(self, state: Path) -> None:
+        self._state, self._path = state, private_folder(state) / "jobs.db"
+        try:
+            self._open()
+        except sqlite3.DatabaseError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise DshwatchError(f"{self._path}: {error}") from error
+            self._start_afresh(error)
+
+    def _open(self) -> None:
+        self._db = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
+        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT:
+            raise DshwatchError(f"{self._path} was written by a newer dshwatch")
+        if not version:
+            self._db.executescript(_SCHEMA)
+            last = max((record.job or 0 for record in audit.read(self._state)), default=0)
+            if last:  # job numbers in backups and the audit record must stay unique
+                self._db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", (last,))
+        self._db.execute("SELECT count(body) FROM jobs").fetchall()
+
+    def _start_afresh(self, error: Exception) -> None:
+        self._db.close()
+        aside = self._path.rename(self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
+        message = f"the job queue is damaged ({error}) and was moved to {aside}; backups are intact, but queue jobs anew"
+        print(f"dshwatch: warning: {message}", file=sys.stderr)
+        audit.append(self._state, audit.Record("queue", "failed", message))
+        self._open()
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
+        try:
+            self._db.execute(f"BEGIN {mode}")
+            with self._db:
+                yield self._db
+        except (sqlite3.Error, ValueError) as error:
+            raise DshwatchError(f"the job queue {self._path} cannot be used: {error}") from error
+
+    def _select(self, condition: str, *values: object) -> list[Job]:
+        rows = self._db.execute(f"SELECT id, body FROM jobs WHERE {condition} ORDER BY id", values)
+        jobs = [(number, jsontext.load_as(body, Job)) for number, body in rows]
+        for number, job in jobs:
+            job.id = number
+        return [job for _, job in jobs]
+
+    def jobs(self, pending_only: bool = True) -> list[Job]:
+        with self._transaction("DEFERRED"):
+            return self._select("state = 'pending'" if pending_only else "1")
+
+    def is_pending(self, job: Job) -> bool:
+        with self._transaction("DEFERRED"):
+            return bool(self._select("id = ? AND state = 'pending'", job.id))
+
+    def add(self, jobs: list[Job]) -> None:
+        """The user's own jobs. One that is pending already takes the new options."""
+        with self._transaction() as db:
+            for job in jobs:
+                self._insert(db, job)
+
+    def _insert(self, db: sqlite3.Connection, job: Job) -> None:
+        job.id = db.execute(
+            "INSERT INTO jobs (key, state, body) VALUES (?, 'pending', ?) "
+            "ON CONFLICT (key) WHERE state = 'pending' DO UPDATE SET body = excluded.body RETURNING id",
+            (job.key, jsontext.dumps(job)),
+        ).fetchall()[0][0]
+
+    def offer(self, offers: list[tuple[Job, str]]) -> list[Job]:
+        """The daemon's jobs, each with the signature of its target. Returns those that were queued.
+
+        It takes none that the user cancelled, restored or undid, or that failed, until that signature changes.
+        """
+        taken = []
+        with self._transaction() as db:
+            busy = {job.target for job in self._select("state = 'pending'")}
+            for job, signature in offers:
+                target = jsontext.dumps(job.target)
+                if job.target in busy:
+                    continue
+                db.execute(
+                    "UPDATE holds SET signature = ? WHERE target = ? AND signature = ?",
+                    (signature, target, _ANY),
+                )
+                if not db.execute(
+                    "SELECT 1 FROM holds WHERE target = ? AND signature = ?", (target, signature)
+                ).fetchall():
+                    self._insert(db, job)
+                    taken.append(job)
+        return taken
+
+    def finish(self, job: Job, state: State, message: str) -> None:
+        job.state, job.message = state, message
+        target = jsontext.dumps(job.target)
+        with self._transaction() as db:
+            db.execute(
+                "UPDATE jobs SET state = ?, body = ? WHERE id = ?", (state, jsontext.dumps(job), job.id)
+            )
+            if state == "dropped" or (state == "done" and job.kind not in ("restore", "undo")):
+                db.execute("DELETE FROM holds WHERE target = ?", (target,))
+            else:
+                db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?)", (target, signature_of(job.target)))
