@@ -1,0 +1,57 @@
+"""Keeps the survey of the projection cache current, and asks for a reclaim past the threshold."""
+
+import sys
+import time
+
+from dshwatch.daemon.errands import SURVEY, Errands
+from dshwatch.diagnose.records import Facts
+from dshwatch.diagnose.report import partial_mark
+from dshwatch.diagnose.scan import Scanner
+from dshwatch.diagnose.survey import Survey, Surveyor
+from dshwatch.jobs.queue import Job, Queue
+from dshwatch.jobs.upkeep import DAEMON_GRACE
+from dshwatch.text import size
+
+_SHARE_OF_TIME = 0.005
+
+
+class CacheWatch:
+    def __init__(self, scanner: Scanner, queue: Queue, errands: Errands) -> None:
+        self._scanner, self._queue, self._errands = scanner, queue, errands
+        self._config = scanner.settings.config.cache
+        self._surveyor = Surveyor(scanner.home, scanner.index, self._config, Facts)
+        self._earliest = 0.0
+        self._reported = False
+        self.due: float | None = None
+
+    def touch(self) -> None:
+        """A record or a log came, went or changed. The larger the cache, the less often it is looked at."""
+        self.due = self.due or max(time.monotonic() + 0.5, self._earliest)
+
+    def _survey(self, deadline: float, grace: float = 0) -> Survey:
+        ids = {entry.outcome.id for entry in self._scanner.entries.values() if entry.outcome.id}
+        return self._surveyor.survey(self._scanner.listing, ids, grace, deadline)
+
+    def look(self, budget: float) -> None:
+        started, spent, self.due = time.monotonic(), time.thread_time(), None
+        survey = self._survey(started + budget)
+        whole = survey.surveyed == survey.records
+        if not whole and not self._errands.expects(SURVEY):
+            self._errands.request(SURVEY)
+        if survey.reclaimable_bytes >= self._config.threshold_bytes:
+            ours = self._survey(started, DAEMON_GRACE) if survey.orphans else survey
+            worthwhile = ours.reclaimable_bytes >= self._config.threshold_bytes
+            if whole and worthwhile:
+                job = Job("reclaim", "cache", by_daemon=True)
+                self._queue.offer([(job, f"{ours.reclaimable_records} {ours.reclaimable_bytes}")])
+            if not self._reported:
+                print(
+                    f"projection cache: {size(survey.reclaimable_bytes)} reclaimable in {survey.reclaimable_records} of "
+                    f"{survey.records} records; stop the harness and run "
+                    f"`dshwatch {'run-pending' if worthwhile else 'cache reclaim --now'}`"
+                    + partial_mark(survey.surveyed, survey.records),
+                    file=sys.stderr,
+                    flush=True,
+                )
+        self._reported |= whole
+        self._earliest = time.monotonic() + min(60, (time.thread_time() - spent) / _SHARE_OF_TIME)
