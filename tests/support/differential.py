@@ -1,0 +1,86 @@
+"""Compares our verdicts on mutated logs with the real harness's.
+
+python -m tests.support.differential --seed 1 --count 5000 [--repairs]
+"""
+
+import argparse
+import collections
+import functools
+import json
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support import files, harness
+from tests.support.mutants import mutant
+from tests.support.user import User
+
+_BATCH = 125
+
+
+@functools.cache
+def real_logs():
+    """Healthy logs as each release writes them, with parallel calls and a subagent."""
+    logs = []
+    subagent = json.dumps({"description": "child", "prompt": "hello", "run_in_background": False})
+    for release in harness.WRITES.values():
+        with tempfile.TemporaryDirectory() as home:
+            with harness.running(home, release) as say:
+                for prompt in ("CALL a,b", f"USE subagent {subagent}", "hello"):
+                    say("real", prompt)
+            logs += map(
+                files.rows_of,
+                sorted(Path(home).glob("sessions/*/*/*.zstd"), key=lambda p: p.parent.name == "real"),
+            )
+    return logs
+
+
+def _compare(seed, numbers, repairs):
+    with tempfile.TemporaryDirectory() as folder:
+        user = User(Path(folder), release=harness.LATEST)
+        made = {f"m{number}": mutant(seed, number, real_logs()) for number in numbers}
+        for rows, _ in made.values():
+            files.write_log(user.home, rows)
+        theirs, ours = harness.judge(user.home, made)[1], user.sessions()
+        mended = {}
+        if repairs:
+            user.run("repair", "--all", "--now")
+            user.run("salvage", *[one for one in made if ours[one]["severity"] == "blocked"], "--now")
+            broken = [one for one in made if ours[one]["severity"] in ("repairable", "blocked")]
+            mended = harness.judge(user.home, broken)[1]
+    for session_id, (_, change) in made.items():
+        error, severity = theirs[session_id].get("error"), ours[session_id]["severity"]
+        flagged = severity in ("repairable", "blocked")
+        kind = ("caught" if flagged else "missed") if error else "false alarm" if flagged else "passed"
+        checks = [check["message"] for check in ours[session_id]["checks"]]
+        yield kind, f"{session_id} {change}: {error or checks}"
+        if session_id in mended:
+            action, error = (
+                "repair" if severity == "repairable" else "salvage",
+                mended[session_id].get("error"),
+            )
+            yield f"{action} {'failed' if error else 'worked'}", f"{session_id} {change}: {error}"
+
+
+def compare(seed, count, repairs=False):
+    """Descriptions of the mutants, by how each came out."""
+    real_logs()
+    batches = [range(at, min(at + _BATCH, count)) for at in range(0, count, _BATCH)]
+    results = collections.defaultdict(list)
+    with ThreadPoolExecutor(2) as pool:
+        for batch in pool.map(lambda numbers: list(_compare(seed, numbers, repairs)), batches):
+            for kind, description in batch:
+                results[kind].append(description)
+    return results
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=5000)
+    parser.add_argument("--repairs", action="store_true", help="also mend what is broken, and judge it again")
+    outcome = compare(**vars(parser.parse_args()))
+    for kind in ("missed", "false alarm", "repair failed", "salvage failed"):
+        for description in outcome[kind]:
+            print(f"{kind}: {description}")
+    print({kind: len(descriptions) for kind, descriptions in sorted(outcome.items())})

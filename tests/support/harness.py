@@ -1,0 +1,82 @@
+"""Real harness releases from PyPI, on throwaway homes, with telemetry off and the model on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support import model
+
+LATEST = "0.2.1rc2"
+WRITES = {0: "0.1.2rc1", 3: "0.1.5rc1", 4: LATEST}
+_CACHE = Path(os.environ.get("DSHWATCH_TEST_CACHE") or Path.home() / ".cache" / "dshwatch-tests")
+_DRIVER = """
+import json, os, sys
+from deepseek_harness import DeepSeekHarness
+with DeepSeekHarness(dsh_home=os.environ["DSH_HOME"], cwd="/tmp", request_timeout_seconds=60) as dsh:
+    for line in sys.stdin:
+        session_id, prompt = json.loads(line)
+        print(dsh.run(prompt, session_id=session_id).finish_reason, flush=True)
+"""
+
+
+def dsh(release=LATEST):
+    """The path of that release's command, which is installed on first use."""
+    folder = _CACHE / release / "bin"
+    if not (folder / "dsh").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder.parent], check=True)
+        subprocess.run([folder / "pip", "install", "-q", f"deepseek-harness-sdk=={release}"], check=True)
+    return folder / "dsh"
+
+
+def _environment(home):
+    offline = {"DSH_TELEMETRY_DISABLED": "1", "DEEPSEEK_BASE_URL": model.url(), "DEEPSEEK_API_KEY": "none"}
+    return os.environ | offline | {"DSH_HOME": str(home)}
+
+
+@contextlib.contextmanager
+def running(home, release=LATEST):
+    """Run a harness on `home` itself. Yields say(session id, prompt), which returns when the turn ends."""
+    command = [dsh(release).with_name("python"), "-c", _DRIVER]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=_environment(home), **pipes) as process:
+
+        def say(session_id, prompt):
+            print(json.dumps([session_id, prompt]), file=process.stdin, flush=True)
+            assert process.stdout.readline(), "the harness stopped"
+
+        yield say
+
+
+def judge(home, ids, release=LATEST, mode="continue", plugins=()):
+    """What the harness makes of a copy of `home`: its listing, and per id a verdict with `error` if it fails."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        shutil.copytree(home, scratch / "home", ignore=shutil.ignore_patterns("profiles"))
+        request, answers, patch = scratch / "request.json", scratch / "answers", scratch / "patch.yml"
+        request.write_text(json.dumps({"ids": list(ids), "mode": mode, "answers": str(answers)}))
+        answers.touch()
+        names = [*plugins, Path(__file__).with_name("judge.mjs").as_uri()]
+        patch.write_text(
+            json.dumps([{"insert": [{"id": f"test-{at}", "name": one} for at, one in enumerate(names)]}])
+        )
+        environment = _environment(scratch / "home") | {"JUDGE_REQUEST": str(request)}
+        command = [dsh(release), "--profile", "sdk", "--patch", patch]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        with subprocess.Popen(command, env=environment, cwd=scratch, **pipes) as process:
+            deadline = time.monotonic() + 900
+            while (
+                process.poll() is None
+                and time.monotonic() < deadline
+                and b'{"done"' not in answers.read_bytes()
+            ):
+                time.sleep(0.1)
+            process.kill()
+        rows = [json.loads(line) for line in answers.read_bytes().splitlines()]
+    assert len(rows) == len(ids) + 2, f"the harness gave no full answer: {rows[-2:]}"
+    return rows[0], {row["id"]: row for row in rows[1:-1]}
