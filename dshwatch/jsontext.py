@@ -1,5 +1,6 @@
 """JSON as JavaScript reads and writes it: lone surrogates are legal, NaN is not."""
 
+import contextlib
 import json
 import re
 from typing import Any, NoReturn, TypeVar
@@ -54,10 +55,28 @@ def for_display(value: Any) -> str:
 
 def stringify(value: Any) -> bytes:
     """The bytes of `JSON.stringify(value, null, 2) + "\\n"`."""
+    if _is_spelt_alike([value]):
+        with contextlib.suppress(UnicodeEncodeError):
+            return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
     parts: list[bytes] = []
     _indented(value, b"\n", parts)
     parts.append(b"\n")
     return b"".join(parts)
+
+
+def _is_spelt_alike(pending: list[Any]) -> bool:
+    """msgspec differs from JavaScript only in fractions, huge integers and keys that start with a digit."""
+    for value in pending:
+        kind = type(value)
+        if kind is dict:
+            if value and min(value) < ":":
+                return False
+            pending += value.values()
+        elif kind is list:
+            pending += value
+        elif kind is float or (kind is int and abs(value) > _EXACT_INTEGERS):
+            return False
+    return True
 
 
 def _indented(value: Any, margin: bytes, parts: list[bytes]) -> None:

@@ -21,6 +21,8 @@ from dshwatch.home import system
 log = structlog.get_logger()
 
 _TICK_SECONDS = 2.5
+_BREATH = 0.08
+"""After file events, more are let gather: a turn of the loop costs about the same for one as for several."""
 _WAKE, _TICK, _SWEEP, _STOP = "wake", "tick", "sweep", "stop"
 
 
@@ -43,6 +45,7 @@ class _Loop:
         self._signals = queue.SimpleQueue[str]()  # safe to fill from a signal handler
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._signals.put(_STOP))
+        self._busy = False
         self._systemd, self._post = Systemd(), Post(settings.config.notify)
         self._watcher = Watcher(settings.home, self._wake)
         self._monitor = Monitor(settings, self._post, self._wake)
@@ -57,6 +60,8 @@ class _Loop:
         self._signals.put(_WAKE)
 
     def _wait(self, until: float | None) -> set[str]:
+        if self._busy:
+            time.sleep(_BREATH if until is None else min(_BREATH, max(0, until - time.monotonic())))
         waits = (None if until is None else max(0, until - time.monotonic()), self._systemd.ping_seconds)
         received = set()
         with contextlib.suppress(queue.Empty):
@@ -71,6 +76,7 @@ class _Loop:
         monitor, watcher = self._monitor, self._watcher
         changed, lost = watcher.drain()
         monitor.notice(changed)
+        self._busy = bool(changed)
         ticked, sweep_due = _TICK in received, _SWEEP in received
         rearmed = (lost or ticked or sweep_due) and watcher.arm(again=sweep_due and watcher.blind)
         if lost or rearmed or sweep_due or (ticked and watcher.blind):

@@ -31,7 +31,7 @@ class Presence:
         return activity
 
     def files_changed(self) -> None:
-        if not self.running and time.monotonic() - self._looked > _WHEN_ACTIVE / 4:
+        if not self.running and time.monotonic() - self._looked > _WHEN_ACTIVE:
             self.look()
 
     def has_stopped(self, jobs_wait: bool) -> bool:

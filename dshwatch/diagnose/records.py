@@ -1,6 +1,7 @@
 """What one record of the projection cache holds, and what a reclaim would make of it."""
 
 import os
+import re
 from typing import Any
 
 import msgspec
@@ -13,6 +14,8 @@ from dshwatch.home.reader import open_regular
 from dshwatch.repair import records
 
 MAX_RECORD = 256 << 20
+_TITLE_INPUT = re.compile(rb'\n {6}"titleInput": \{\n(?: {8,10}[^\n]{1,80}\n){1,6} {12}"seq": \d+,\n {12}"text": "')
+_validate = msgspec.json.Decoder(Raw).decode
 
 
 class Facts(Struct, omit_defaults=True):
@@ -35,18 +38,6 @@ class DetailedFacts(Facts, omit_defaults=True):
     """Bytes per kind of row, which the daemon has no need to keep in memory."""
 
 
-class _Record(Struct):
-    rows: dict[str, Raw]
-
-
-class _Document(Struct):
-    version: Any
-    record: _Record
-
-
-_decode = msgspec.json.Decoder(_Document).decode
-
-
 def read(path: str | os.PathLike[str]) -> tuple[bytes, Stamp]:
     with open_regular(path) as file:
         stamp = Stamp.of(os.fstat(file.fileno()))
@@ -66,32 +57,56 @@ def clamp(document: Any, config: CacheConfig) -> bool | None:
     return False
 
 
-def _outline(data: bytes) -> tuple[Any, dict[str, int]]:
+def _abridge(data: bytes, keep: int) -> tuple[bytes, int]:
+    """Leave out most of a long title input, and say how many bytes that was. Parsing it is nearly all the cost.
+
+    What is left out is valid JSON. Whether it has needless escapes, only a reclaim checks.
+    """
+    found = _TITLE_INPUT.search(data)
+    end = data.find(b"\n", found.end()) if found else -1
+    if not found or end - found.end() < 2 * keep or data[end - 1] != ord('"'):
+        return data, 0
+    start = found.end() + keep
+    while data[start] >= 0x80 or b"\\" in data[start - 6 : start]:  # not inside a character or an escape
+        start += 1
+        if start > found.end() + keep + 1000:
+            return data, 0
+    tail = b'"' + data[start:end]
     try:
-        outline = _decode(data)
-    except msgspec.DecodeError:  # perhaps only for a lone surrogate
-        document = jsontext.loads(data)
-        return document["version"], {
-            name: len(jsontext.dumps(row)) for name, row in document["record"]["rows"].items()
-        }
-    return outline.version, {name: len(row) for name, row in outline.record.rows.items()}
+        _validate(tail if tail.isascii() else tail.decode())
+    except ValueError:
+        return data, 0
+    return data[:start] + data[end - 1 :], end - 1 - start
+
+
+def _study(data: bytes, facts: DetailedFacts, config: CacheConfig, orphan: bool) -> None:
+    short, left_out = _abridge(data, 2 * config.clamp_bytes + 16)
+    document = jsontext.loads(short)
+    version, first = document["version"], records.first_message(document)
+    text = first.get("text", "")
+    prefix = records.utf8_prefix(text, config.clamp_bytes)
+    if left_out and (prefix == text or not records.title_ends_early(prefix, config.fallback_words, config.fallback_bytes)):
+        short, left_out, document = data, 0, jsontext.loads(data)
+        first = records.first_message(document)
+        text = first.get("text", "")
+    facts.rows = {name: len(jsontext.dumps(row)) for name, row in document["record"]["rows"].items()}
+    if left_out:
+        facts.rows["titleInput"] += left_out
+    if type(version) is not int or version not in records.KNOWN_VERSIONS:
+        facts.skipped = "unknown version"
+        return
+    facts.oversized = len(records.utf8_prefix(text, config.clamp_bytes)) < len(text)
+    if orphan or facts.oversized:
+        facts.exact = jsontext.stringify(document) == short
+    if facts.oversized and clamp(document, config):
+        facts.saving = left_out + len(jsontext.dumps(text)) - len(jsontext.dumps(first["text"]))
 
 
 def study(path: str, config: CacheConfig, orphans: frozenset[str]) -> DetailedFacts:
     facts = DetailedFacts(None)
     try:
         data, facts.stamp = read(path)
-        version, facts.rows = _outline(data)
-        if type(version) is not int or version not in records.KNOWN_VERSIONS:
-            facts.skipped = "unknown version"
-        elif path in orphans or facts.rows.get("titleInput", 0) > config.clamp_bytes:
-            document = jsontext.loads(data)
-            facts.exact = jsontext.stringify(document) == data
-            first = records.first_message(document)
-            text = first.get("text")
-            facts.oversized = clamp(document, config) is not None
-            if text is not first.get("text"):
-                facts.saving = len(jsontext.dumps(text)) - len(jsontext.dumps(first["text"]))
+        _study(data, facts, config, path in orphans)
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         facts.skipped = "unreadable"
     return facts

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec import Struct, convert
 
@@ -94,9 +94,10 @@ class Surveyor:
         usable = {one: facts for one, facts in known.items() if not facts.skipped}
         gone = sorted(orphans & usable.keys())
         clampable = sorted(one for one, facts in usable.items() if facts.saving and one not in orphans)
-        kinds: Counter[str] = Counter()
+        kinds: dict[str, int] = defaultdict(int)
         for facts in known.values():
-            kinds.update(getattr(facts, "rows", ()))
+            for name, count in getattr(facts, "rows", {}).items():
+                kinds[name] += count
         single_file = stamp.size if (stamp := stamp_of(str(self._home.single_file_cache))) else 0
         orphan_bytes = sum(known[one].size for one in gone)
         savings = sum(known[one].saving for one in clampable)
@@ -105,7 +106,7 @@ class Surveyor:
             records=len(paths),
             surveyed=len(known),
             bytes=sum(facts.size for facts in known.values()),
-            largest_rows=dict(kinds.most_common(5)),
+            largest_rows=dict(Counter(kinds).most_common(5)),
             orphans=gone,
             orphan_bytes=orphan_bytes,
             oversized=sorted(one for one, facts in known.items() if facts.oversized),

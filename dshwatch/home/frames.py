@@ -1,5 +1,7 @@
 """Walks and decodes a file of zstd frames in bounded memory, and finds its way past damage."""
 
+import mmap
+import threading
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, Literal
 
@@ -7,13 +9,20 @@ import zstandard
 from msgspec import Struct
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-_WINDOW = 1 << 18
+_WINDOW = 1 << 16
 _CHUNK = 1 << 22
 _TORN, _INVALID = -1, -2
 _MAX_FALSE_STARTS = 1000
-_HEADER_SIZES = [
-    5 + (not byte & 32) + (0, 1, 2, 4)[byte & 3] + (byte >> 5 & 1, 2, 4, 8)[byte >> 6] for byte in range(256)
-]
+_LAYOUTS = {
+    MAGIC + bytes([flags]): (
+        5 + (not flags & 32) + (0, 1, 2, 4)[flags & 3] + (flags >> 5 & 1, 2, 4, 8)[flags >> 6],
+        flags & 4,
+    )
+    for flags in range(256)
+    if not flags & 24
+}
+"""By the first five bytes of a frame, the sizes of its header and its checksum."""
+_from_bytes = int.from_bytes
 
 
 class Text(Struct, gc=False):
@@ -32,6 +41,16 @@ class Flaw(Struct, gc=False):
     start: int
     end: int
     rescued: bytes = b""
+
+
+class _Scratch(threading.local):
+    """Decoding into one buffer again and again spares the page faults of a fresh one."""
+
+    def __init__(self) -> None:
+        self.buffer = memoryview(mmap.mmap(-1, _CHUNK, access=mmap.ACCESS_COPY))
+
+
+_scratch = _Scratch()
 
 
 class _FileBytes:
@@ -65,19 +84,18 @@ def _frame_end(data: bytes | _FileBytes, at: int, size: int) -> int:
     head = data[at : at + 5]
     if len(head) < 5:
         return _TORN if len(head) < 4 or head == MAGIC else _INVALID
-    descriptor = head[4]
-    if not head.startswith(MAGIC) or descriptor & 24:
+    if (sizes := _LAYOUTS.get(head)) is None:
         return _INVALID
-    at += _HEADER_SIZES[descriptor]
+    at += sizes[0]
     while at + 3 <= size:
-        block = int.from_bytes(data[at : at + 3], "little")
+        block = _from_bytes(data[at : at + 3], "little")
         if block & 6 == 6:
             return _INVALID
         if not block:  # no compressor writes an empty block: these are zeros after a power loss
             return _TORN if at + 3 > size - 3 or not data[at : at + 4096].strip(b"\0") else _INVALID
         at += 4 if block & 6 == 2 else 3 + (block >> 3)  # a run-length block stores one byte
         if block & 1:
-            at += descriptor & 4
+            at += sizes[1]
             return at if at <= size else _TORN
     return _TORN
 
@@ -114,10 +132,10 @@ class Frames:
     def _decode(self, frames: bytes) -> bytes | None:
         """The text of whole frames, or None if it is large or does not decode."""
         try:
-            text = self._decompressor.stream_reader(frames, read_across_frames=True).read(_CHUNK)
+            size = self._decompressor.stream_reader(frames, read_across_frames=True).readinto(_scratch.buffer)
         except zstandard.ZstdError:
             return None
-        return text if len(text) < _CHUNK else None
+        return bytes(_scratch.buffer[:size]) if size < _CHUNK else None
 
     def _stream(self, start: int, end: int, chunk: int = _CHUNK) -> Iterator[bytes]:
         span = _Span(self._data, start, end)

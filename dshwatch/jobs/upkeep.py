@@ -68,7 +68,9 @@ def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
     for session_id in survey.clampable:
         data, stamp = records.read(path := home.records / f"{session_id}.json")
         document = jsontext.loads(data)
-        if jsontext.stringify(document) == data and records.clamp(document, config):
+        if jsontext.stringify(document) != data:
+            raise RefusedError(f"{path} is not written as the harness writes it")
+        if records.clamp(document, config):
             changes.append(Change(path, jsontext.stringify(document), stamp))
     for session_id in survey.orphans:
         path = home.records / f"{session_id}.json"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from dshwatch import jsontext
 from dshwatch.check.rules.calls import NOT_STARTED_TEXT
 from dshwatch.repair.lines import Case, Json, Line, steps, text_blocks
 from dshwatch.repair.messages import call_blocks, is_answer, result_id
@@ -38,7 +39,9 @@ def _latecomers(lines: Iterable[Line], case: Case) -> dict[int, list[Line]]:
     late: dict[int, list[Line]] = {}
     wanted: dict[str, int] = {}
     for step in steps(lines):
-        for line in step if wanted else ():
+        # Parsing is slow, and nearly every later step is without a mention of these ids.
+        mentions = [jsontext.dumps(call_id) for call_id in wanted]
+        for line in step if len(wanted) > 20 else (one for one in step if any(text in one.raw for text in mentions)):
             if line.type == "assistant/message":
                 for block in call_blocks(line):
                     wanted.pop(str(block.get("id")), None)

@@ -18,6 +18,8 @@ from dshwatch.repair.messages import (
     with_attempts,
 )
 
+_MISMATCH = "tool-call-mismatch"
+"""Only the round for this problem may insert or remove rows."""
 _UNNAMED = "unknown_tool"
 _MENTIONS = ("callId", "rootCallId", "parentCallId")
 
@@ -123,9 +125,13 @@ class _Step:
         if best and (evidence(best)[0] or len(by_id) == 1):
             best.call = line
         elif any(chain.call and chain.call.data == data for chain in self._chains):
-            self._case.obstacles.add("a tool call is recorded twice")
+            self._drop_repeat(line)
         else:
             self._case.obstacles.add("a tool call matches none that the model made")
+
+    def _drop_repeat(self, line: Line) -> None:
+        if self._reason == _MISMATCH:
+            line.mark("remove", _MISMATCH)
 
     def _pair_results(self) -> None:
         by_seq = {chain.call.seq: chain for chain in self._chains if chain.call}
@@ -139,6 +145,8 @@ class _Step:
             )
             if len(chains) != 1:
                 uncited.append(line)
+            elif chains[0].result and chains[0].result.data == line.data:
+                self._drop_repeat(line)
             elif chains[0].result:
                 self._case.obstacles.add("two results answer the same call")
             else:

@@ -20,9 +20,13 @@ def skip_unreadable(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         if not line.number or line.number not in case.flagged or is_name(line.row.get("type")):
             yield line
             continue
+        if line.seq is not None and "surfaceOp" in line.row:
+            line.edit("row-unreadable")["type"] = "untyped"  # a later round keeps its text
+            yield line
+            continue
         yield line.mark("remove", "an unreadable line")
         parts = (Line(part.rstrip() + b"\n") for part in _ROW_START.split(line.raw))
-        yield from (part for part in parts if "data" in part.row)
+        yield from (part for part in parts if is_name(part.row.get("type")))
 
 
 def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
@@ -72,7 +76,7 @@ def keep_longer_branch(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     end = 0
     for line in lines:
         end = kept.get(line.number, 0) if line.number in starts else end
-        yield line.mark("remove", OTHER_BRANCH) if line.number and (line.seq or 0) >= end else line
+        yield line.mark("remove", OTHER_BRANCH) if line.number and (line.seq or 0) + line.width > end else line
 
 
 def _delivered(lines: Iterable[Line], case: Case) -> set[str]:

@@ -18,7 +18,7 @@ _HEAD = re.compile(rb'\{"type":"([a-z/-]+)","seq0?":(\d+),')
 
 
 class Line:
-    __slots__ = ("_row", "action", "number", "origin", "raw", "reason")
+    __slots__ = ("_row", "_type", "action", "number", "origin", "raw", "reason")
 
     def __init__(self, raw: bytes, number: int = -1, origin: Any = None) -> None:
         self.raw = raw
@@ -30,6 +30,7 @@ class Line:
         """`change`, `insert`, `move` or `remove`, or `lose` for a note of what is gone."""
         self.reason = ""
         self._row: Json | None = None
+        self._type = ""
 
     @classmethod
     def new(cls, kind: str, data: Json, reason: str, **envelope: Any) -> "Line":
@@ -66,7 +67,11 @@ class Line:
 
     @property
     def type(self) -> str:
-        return found[1].decode() if (found := self.head()) else str(self.row.get("type", ""))
+        if self._row is not None:
+            return str(self._row.get("type", ""))
+        if not self._type:
+            self._type = found[1].decode() if (found := self.head()) else str(self.row.get("type", ""))
+        return self._type
 
     @property
     def seq(self) -> int | None:
@@ -99,7 +104,7 @@ class Line:
         return self.row
 
     def rewrite(self, raw: bytes) -> None:
-        self.raw, self._row = raw, None
+        self.raw, self._row, self._type = raw, None, ""
 
     def serialise(self) -> None:
         self.raw = jsontext.dumps(self.row) + b"\n"

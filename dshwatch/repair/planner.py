@@ -59,8 +59,8 @@ _BYTES = [
     _Repair(holes.rebuild_header, ("header-invalid",), lossy=True),
     _Repair(framing.rewrite, ("frame-damaged",), lossy=True),
     _Repair(holes.skip_unreadable, ("row-unreadable",), lossy=True),
-    _Repair(writers.drop_collisions, ("seq-gap",)),
     _Repair(writers.reorder, ("seq-gap",)),
+    _Repair(writers.drop_collisions, ("seq-gap",)),
     _Repair(holes.keep_longer_branch, ("seq-gap",), lossy=True),
     _Repair(holes.close_holes, ("seq-gap",), moves=True, lossy=True),
 ]

@@ -27,7 +27,7 @@ def utf8_prefix(text: str, size: int) -> str:
 
 
 def _title_words(text: str, count: int) -> list[str]:
-    for pattern in _ESCAPES:
+    for pattern in _ESCAPES if _ESCAPES[-1].search(text) else ():  # the last finds the start of any other
         text = pattern.sub("", text)
     return [found[0] for _, found in zip(range(count), _WORD.finditer(text), strict=False)]
 
@@ -37,11 +37,16 @@ def fallback_title(text: str, words: int, size: int) -> str:
     return utf8_prefix(" ".join(_title_words(text, words)), size).rstrip(" ")
 
 
-def keeps_title(text: str, prefix: str, words: int, size: int) -> bool:
-    start = prefix[:256]
+def title_ends_early(text: str, words: int, size: int) -> bool:
+    """Whether the fallback title is complete within the first few characters, whatever follows them."""
+    start = text[: 2 * size + 16]
     found = _title_words(start, words + 1)
-    if not re.search("[\x1b\x9b\x9d]", start) and (len(found) > words or len(" ".join(found)) > size):
-        return True  # the title is complete long before the cut
+    return not re.search("[\x1b\x9b\x9d]", start) and (len(found) > words or len(" ".join(found)) > size)
+
+
+def keeps_title(text: str, prefix: str, words: int, size: int) -> bool:
+    if title_ends_early(prefix, words, size):
+        return True
     return fallback_title(text, words, size) == fallback_title(prefix, words, size)
 
 

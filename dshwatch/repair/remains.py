@@ -108,7 +108,8 @@ def set_aside(line: Line, case: Case) -> None:
     code = case.flagged[line.number][0].code
     if not line.number:
         return
-    if "surfaceOp" not in line.row and line.type not in SURFACE_TYPES:
+    # The harness writes its system prompt anew.
+    if line.type == "system/message" or ("surfaceOp" not in line.row and line.type not in SURFACE_TYPES):
         line.mark("remove", code)
     elif (
         line.type == "user/message" and type(line.row.get("surfaceOp")) is dict and code != "payload-invalid"

@@ -9,6 +9,8 @@ from dshwatch.check.formats import SURFACE_TYPES
 from dshwatch.repair.lines import Json, Line, as_object, objects_in
 
 _SHOWN = (*SURFACE_TYPES, "steering/message")
+_PLAIN_MESSAGES = ("user/message", "assistant/message")
+_APPENDED = b'"surfaceOp":"append"}\n'
 _CLOSER_ID = re.compile(r"(?s)((?:interrupted|forked)-tool-result-.*-)(\d+)")
 _CITING = re.compile("compact|session/title|command/done|image/|session-log|steering|.*/message|tool/result")
 
@@ -90,7 +92,7 @@ class Renumbering:
                 if disturbed:
                     self._place(line, old, seq, previous)
                 elif line.type in _SHOWN:
-                    appended = line.raw.endswith(b'"surfaceOp":"append"}\n')
+                    appended = line.raw.endswith(_APPENDED)
                     row = {"type": line.type, "surfaceOp": "append"} if appended else Line(line.raw).row
                     self._follow_envelope(row, seq)
                 seq += width
@@ -101,9 +103,11 @@ class Renumbering:
 
     def _place(self, line: Line, old: int | None, seq: int, previous: Line) -> None:
         kind = line.type
-        if (head := line.head()) and not _CITING.match(kind) and b'"sourceEventSeqs"' not in line.raw:
-            if old != seq:
-                line.raw = b"%s%d%s" % (line.raw[: head.start(2)], seq, line.raw[head.end(2) :])
+        appended = kind in _PLAIN_MESSAGES and line.raw.endswith(_APPENDED)
+        cites = not appended and _CITING.match(kind)
+        if not cites and (head := line.head()) and b'"sourceEventSeqs"' not in line.raw:
+            line.raw = b"%s%d%s" % (line.raw[: head.start(2)], seq, line.raw[head.end(2) :])
+            self._surface += [seq] if appended else []
             return
         row = line.row
         if not row:

@@ -7,7 +7,7 @@ from dshwatch.check.formats import format_of
 from dshwatch.check.shapes.language import Deviation, Path
 from dshwatch.check.shapes.late_events import CATALOG_ENTRY
 from dshwatch.check.shapes.legacy import modernise
-from dshwatch.repair.lines import CHUNK_TYPES, Case, Json, Line, as_object, each_flagged, is_name, text_blocks
+from dshwatch.repair.lines import CHUNK_TYPES, Case, Json, Line, as_object, each_flagged, is_name, objects_in, text_blocks
 from dshwatch.repair.messages import result_body
 from dshwatch.repair.sources import mend_source
 
@@ -145,6 +145,11 @@ def _fix(row: Json, deviation: Deviation, case: Case, seq: int) -> bool:
     return optional is not None and optional[-1] not in _MEANINGFUL and _remove(row, optional)
 
 
+def _recorded_blocks(row: Json) -> list[Any]:
+    chunks = [as_object(record.get("chunk")) for record in objects_in(value_at(row, ("data", "stream")))]
+    return [chunk.get("block") for chunk in chunks if chunk.get("type") == "block-end"]
+
+
 def _evident(row: Json, path: Path, value: Any, case: Case, seq: int) -> Any:
     """The one value that can be meant here, or a neutral one where it only concerns bookkeeping."""
     kind = row["type"]
@@ -159,6 +164,8 @@ def _evident(row: Json, path: Path, value: Any, case: Case, seq: int) -> Any:
             return {}
         case ("data", "turn" | "step") if not kind.startswith("compaction/"):
             return 1  # the repair of turns and steps then sets the right number
+        case ("data", "message", "content", *rest) if blocks := _recorded_blocks(row):
+            return value_at(blocks, tuple(rest))
         case (*_, "content" | "summary") if type(value) in (str, dict):
             return text_blocks(value) if type(value) is str else [value]
         case (*_, "content", int()) if type(value) is str:

@@ -122,9 +122,9 @@ class _Nesting:
             self._finish(self._step)
         if scope.open:
             reason = {"reason": {"kind": "interrupted"}} if scope is self._turn else {}
-            self._emit(scope.ending or Line.new(f"{scope.name}/end", reason, _CODE))
             if scope.ending in self._waiting:
-                self._waiting.remove(scope.ending)
+                self._waiting.remove(scope.ending.mark("move", _CODE))
+            self._emit(scope.ending or Line.new(f"{scope.name}/end", reason, _CODE))
             scope.open, scope.ending, scope.ended = False, None, False
 
     def finish_log(self) -> None:

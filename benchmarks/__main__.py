@@ -1,0 +1,19 @@
+"""Runs the benchmarks and prints Markdown rows: python -m benchmarks [--seed N] [NAME...]"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.commands import commands
+from benchmarks.goals import GOALS
+
+if __name__ == "__main__":
+    known = {benchmark.__name__: benchmark for benchmark in (*GOALS, commands)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)} (default: all)")
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    for name in args.names or known:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in known[name](Path(folder), args.seed):
+                print(f"| {' | '.join(row)} |", flush=True)
