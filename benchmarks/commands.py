@@ -40,7 +40,10 @@ def _times(root, seed, sessions):
     ):
         yield f"`{words}`", "{:.2f} s, {:.0f} MiB".format(*measure.command(user, *words.split()))
     with agent.server(user) as call:
-        for tool, arguments in (("diagnose_session", {"session_id": "holed"}), ("list_unhealthy_sessions", {})):
+        for tool, arguments in (
+            ("diagnose_session", {"session_id": "holed"}),
+            ("list_unhealthy_sessions", {}),
+        ):
             yield f"MCP `{tool}`", f"{measure.timed(lambda: call(tool, **arguments)):.2f} s"  # noqa: B023 (called at once)
 
 

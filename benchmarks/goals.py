@@ -21,7 +21,11 @@ def scans(root, seed):
     floor = measure.log_floor(user.home)
     first = measure.median(lambda: _first(user, "scan"), 5)
     again = measure.median(lambda: measure.command(user, "scan")[0], 5)
-    yield "First scan, 300 sessions", f"{first:.2f} s, {first / floor:.2f}x the floor of {floor:.2f} s", "2.0x; aim 1.5x"
+    yield (
+        "First scan, 300 sessions",
+        f"{first:.2f} s, {first / floor:.2f}x the floor of {floor:.2f} s",
+        "2.0x; aim 1.5x",
+    )
     yield "Nothing changed", f"{again:.2f} s, {again / floor:.2f}x the floor", "0.25x"
 
 
@@ -32,7 +36,11 @@ def loader(root, seed):
     verdicts = harness.judge(user.home, user.sessions(), mode="read")[1]
     theirs = sum(verdict["seconds"] for verdict in verdicts.values())
     ours = measure.median(lambda: _first(user, "scan")) - measure.median(lambda: _first(empty, "scan"))
-    yield "v4 alone, less start-up", f"{ours:.2f} s, {theirs / ours:.1f}x as fast as the loader's {theirs:.2f} s", "2x"
+    yield (
+        "v4 alone, less start-up",
+        f"{ours:.2f} s, {theirs / ours:.1f}x as fast as the loader's {theirs:.2f} s",
+        "2x",
+    )
 
 
 def many(root, seed):
@@ -44,7 +52,11 @@ def many(root, seed):
     with user.daemon() as daemon:
         time.sleep(15)
         share = measure.share_of_a_core(daemon.process.pid, lambda: time.sleep(60))
-        yield "Idle daemon, 6,000 sessions", f"{measure.resident(daemon.process.pid):.0f} MiB, {share:.3f}% of a core", "70 MiB, 0.1%"
+        yield (
+            "Idle daemon, 6,000 sessions",
+            f"{measure.resident(daemon.process.pid):.0f} MiB, {share:.3f}% of a core",
+            "70 MiB, 0.1%",
+        )
 
 
 def _append_turn(conversation, path, call_id):
@@ -74,7 +86,11 @@ def latency(root, seed):
     for megabytes in (1, 100):
         delays = list(_delays(User(root / str(megabytes)), homes.long_log(seed, megabytes), 20))
         slow = statistics.quantiles(delays, n=20, method="inclusive")[-1]
-        yield f"Append to notification, {megabytes} MB log", f"{slow * 1000:.0f} ms at the 95th percentile of 20", "250 ms"
+        yield (
+            f"Append to notification, {megabytes} MB log",
+            f"{slow * 1000:.0f} ms at the 95th percentile of 20",
+            "250 ms",
+        )
 
 
 def streaming(root, seed):
@@ -92,7 +108,11 @@ def streaming(root, seed):
                 time.sleep(0.02)
 
     with user.daemon() as daemon:
-        yield "Daemon beside 10 streaming sessions", f"{measure.share_of_a_core(daemon.process.pid, stream):.1f}% of a core", "3%"
+        yield (
+            "Daemon beside 10 streaming sessions",
+            f"{measure.share_of_a_core(daemon.process.pid, stream):.1f}% of a core",
+            "3%",
+        )
 
 
 def one_log(root, seed):
@@ -107,8 +127,16 @@ def one_log(root, seed):
         user.run("repair", "--all", expect=0)
         repair, peak = measure.command(user, "run-pending")
         sound, sound_peak = measure.command(user, "scan")
-        yield f"Scan of a {size:.0f} MB log with {fault}", f"{scan:.2f} s, {scan_peak:.0f} MiB; once sound, {sound:.2f} s, {sound_peak:.0f} MiB", "100 MiB"
-        yield "Its repair", f"{repair:.2f} s, {repair / scan:.1f}x its scan, {repair / sound:.1f}x the sound one; {peak:.0f} MiB", "3x, 300 MiB"
+        yield (
+            f"Scan of a {size:.0f} MB log with {fault}",
+            f"{scan:.2f} s, {scan_peak:.0f} MiB; once sound, {sound:.2f} s, {sound_peak:.0f} MiB",
+            "100 MiB",
+        )
+        yield (
+            "Its repair",
+            f"{repair:.2f} s, {repair / scan:.1f}x its scan, {repair / sound:.1f}x the sound one; {peak:.0f} MiB",
+            "3x, 300 MiB",
+        )
 
 
 def survey(root, seed):
@@ -118,7 +146,11 @@ def survey(root, seed):
     floor = measure.record_floor(user.home)
     first = measure.median(lambda: _first(user, "cache", "survey"))
     again = measure.median(lambda: measure.command(user, "cache", "survey")[0])
-    yield "cache survey, 5,000 records, 1 GB", f"{first:.2f} s, {first / floor:.2f}x parsing them in {floor:.2f} s", "1.5x"
+    yield (
+        "cache survey, 5,000 records, 1 GB",
+        f"{first:.2f} s, {first / floor:.2f}x parsing them in {floor:.2f} s",
+        "1.5x",
+    )
     yield "Its repeat", f"{again:.2f} s", "1 s"
 
 

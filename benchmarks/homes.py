@@ -28,7 +28,9 @@ def converse(conversation, steps):
     while steps > 0:
         conversation.open_turn(prose(rng, 150))
         for _ in range(min(steps, rng.randint(1, 20))):
-            for block in conversation.reply(prose(rng, 100), [FRESH] * rng.choice([1, 1, 2]), prose(rng, 500)):
+            for block in conversation.reply(
+                prose(rng, 100), [FRESH] * rng.choice([1, 1, 2]), prose(rng, 500)
+            ):
                 conversation.result(conversation.call(block), prose(rng, 2000))
             conversation.next_step()
             steps -= 1
@@ -65,10 +67,18 @@ def cache(home, seed, ids, size):
     """One record per id, of about `size` bytes, nearly all of them its title input."""
     rng, folder = random.Random(seed), home / "storages/session_projcache/sessions"
     folder.mkdir(parents=True, exist_ok=True)
-    counters = {f"row{chr(97 + at)}": {"ver": 1, "seq": 33, "val": {"tokens": at, "last": None}} for at in range(17)}
+    counters = {
+        f"row{chr(97 + at)}": {"ver": 1, "seq": 33, "val": {"tokens": at, "last": None}} for at in range(17)
+    }
     for session_id in ids:
         at = rng.randrange(len(_corpus()) - size)
         first = {"seq": 8, "text": _corpus()[at : at + size]}
-        rows = {"title": {"ver": 1, "seq": 33, "val": "A title"}, "titleInput": {"ver": 3, "seq": 33, "val": {"first": first}}}
-        document = {"version": 7, "record": {"identity": {"createdAt": 1, "cwd": "/tmp"}, "rows": rows | counters}}
+        rows = {
+            "title": {"ver": 1, "seq": 33, "val": "A title"},
+            "titleInput": {"ver": 3, "seq": 33, "val": {"first": first}},
+        }
+        document = {
+            "version": 7,
+            "record": {"identity": {"createdAt": 1, "cwd": "/tmp"}, "rows": rows | counters},
+        }
         (folder / f"{session_id}.json").write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n")

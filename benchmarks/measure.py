@@ -70,7 +70,10 @@ def share_of_a_core(pid, action):
     """Percent, over all threads, while `action` runs."""
 
     def spent():
-        return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+        return (
+            sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+            / 1e9
+        )
 
     before = spent()
     seconds = timed(action)

@@ -14,7 +14,9 @@ from dshwatch.home.reader import open_regular
 from dshwatch.repair import records
 
 MAX_RECORD = 256 << 20
-_TITLE_INPUT = re.compile(rb'\n {6}"titleInput": \{\n(?: {8,10}[^\n]{1,80}\n){1,6} {12}"seq": \d+,\n {12}"text": "')
+_TITLE_INPUT = re.compile(
+    rb'\n {6}"titleInput": \{\n(?: {8,10}[^\n]{1,80}\n){1,6} {12}"seq": \d+,\n {12}"text": "'
+)
 _validate = msgspec.json.Decoder(Raw).decode
 
 
@@ -85,7 +87,9 @@ def _study(data: bytes, facts: DetailedFacts, config: CacheConfig, orphan: bool)
     version, first = document["version"], records.first_message(document)
     text = first.get("text", "")
     prefix = records.utf8_prefix(text, config.clamp_bytes)
-    if left_out and (prefix == text or not records.title_ends_early(prefix, config.fallback_words, config.fallback_bytes)):
+    if left_out and (
+        prefix == text or not records.title_ends_early(prefix, config.fallback_words, config.fallback_bytes)
+    ):
         short, left_out, document = data, 0, jsontext.loads(data)
         first = records.first_message(document)
         text = first.get("text", "")

@@ -41,7 +41,9 @@ def _latecomers(lines: Iterable[Line], case: Case) -> dict[int, list[Line]]:
     for step in steps(lines):
         # Parsing is slow, and nearly every later step is without a mention of these ids.
         mentions = [jsontext.dumps(call_id) for call_id in wanted]
-        for line in step if len(wanted) > 20 else (one for one in step if any(text in one.raw for text in mentions)):
+        for line in (
+            step if len(wanted) > 20 else (one for one in step if any(text in one.raw for text in mentions))
+        ):
             if line.type == "assistant/message":
                 for block in call_blocks(line):
                     wanted.pop(str(block.get("id")), None)

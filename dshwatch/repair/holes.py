@@ -76,7 +76,9 @@ def keep_longer_branch(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     end = 0
     for line in lines:
         end = kept.get(line.number, 0) if line.number in starts else end
-        yield line.mark("remove", OTHER_BRANCH) if line.number and (line.seq or 0) + line.width > end else line
+        yield (
+            line.mark("remove", OTHER_BRANCH) if line.number and (line.seq or 0) + line.width > end else line
+        )
 
 
 def _delivered(lines: Iterable[Line], case: Case) -> set[str]:

@@ -14,6 +14,7 @@ from dshwatch.check.shapes.common import RUNS
 T = TypeVar("T")
 Json = dict[str, Any]
 CHUNK_TYPES = ("assistant/chunk", *RUNS)
+_OF_A_REPLY = ("assistant/", "tool/", *RUNS)
 _HEAD = re.compile(rb'\{"type":"([a-z/-]+)","seq0?":(\d+),')
 
 
@@ -158,7 +159,7 @@ def each_flagged(fix: Callable[[Line, Case], object]) -> Mend:
 
 
 def steps(lines: Iterable[Line]) -> Iterator[list[Line]]:
-    """Cut the lines wherever the harness forgets the open tool calls."""
+    """Group the lines from a reply to where the harness forgets its tool calls. Others come singly."""
     group: list[Line] = []
     for line in lines:
         kind = line.type
@@ -166,7 +167,7 @@ def steps(lines: Iterable[Line]) -> Iterator[list[Line]]:
             yield group
             group = []
         group.append(line)
-        if kind in ("step/end", "turn/end"):
+        if kind in ("step/end", "turn/end") or (len(group) == 1 and not kind.startswith(_OF_A_REPLY)):
             yield group
             group = []
     if group:

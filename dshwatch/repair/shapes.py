@@ -7,7 +7,17 @@ from dshwatch.check.formats import format_of
 from dshwatch.check.shapes.language import Deviation, Path
 from dshwatch.check.shapes.late_events import CATALOG_ENTRY
 from dshwatch.check.shapes.legacy import modernise
-from dshwatch.repair.lines import CHUNK_TYPES, Case, Json, Line, as_object, each_flagged, is_name, objects_in, text_blocks
+from dshwatch.repair.lines import (
+    CHUNK_TYPES,
+    Case,
+    Json,
+    Line,
+    as_object,
+    each_flagged,
+    is_name,
+    objects_in,
+    text_blocks,
+)
 from dshwatch.repair.messages import result_body
 from dshwatch.repair.sources import mend_source
 

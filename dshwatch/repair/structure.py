@@ -50,7 +50,11 @@ class _Nesting:
         elif kind == "request/header" and self._case.version < 3 and line.number in self._case.flagged:
             self._enter_step(turn.written, step.written, True)
             self._emit(line)
-        elif kind in TURN_EVENTS or kind.startswith(("llm/retry", "tool/")) or (kind == "compaction/end" and turn.open and line.data.get("turn") == turn.written):
+        elif (
+            kind in TURN_EVENTS
+            or kind.startswith(("llm/retry", "tool/"))
+            or (kind == "compaction/end" and turn.open and line.data.get("turn") == turn.written)
+        ):
             self._enter_turn(turn.written)
             self._pass(line)
         else:

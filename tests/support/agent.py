@@ -12,7 +12,9 @@ from tests.support.user import COMMAND
 def server(user):
     """Yields call(tool, **arguments), which returns the structured result, or the text of an error."""
     numbers = itertools.count()
-    with subprocess.Popen([*COMMAND, "mcp"], env=user.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*COMMAND, "mcp"], env=user.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
 
         def send(method, **members):
             print(json.dumps({"jsonrpc": "2.0", "method": method, **members}), file=process.stdin, flush=True)
@@ -25,6 +27,11 @@ def server(user):
             result = ask("tools/call", name=tool, arguments=arguments)
             return result["content"][0]["text"] if result.get("isError") else result["structuredContent"]
 
-        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "test", "version": "0"})
+        ask(
+            "initialize",
+            protocolVersion="2025-06-18",
+            capabilities={},
+            clientInfo={"name": "test", "version": "0"},
+        )
         send("notifications/initialized")
         yield call
