@@ -13,8 +13,9 @@ from dshwatch.config import Settings
 from dshwatch.diagnose.activity import Activity
 from dshwatch.diagnose.advice import next_step
 from dshwatch.diagnose.report import Session
-from dshwatch.diagnose.scan import Scanner, stamp_of
+from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import DshwatchError
+from dshwatch.home.layout import stamp_of
 
 _MOST_LISTED = 100
 

@@ -24,7 +24,7 @@ from dshwatch.check.rules.turns import Turns
 from dshwatch.check.shapes.language import Deviation
 from dshwatch.check.shapes.legacy import modernise
 
-SKIPPED_SEQS = "seqs are skipped"
+SKIPPED_SEQS, REUSED_SEQS = "seqs are skipped", "seqs are used twice"
 MAX_BAD_ROWS = 100_000
 """Unreadable or out-of-sequence rows after which a file is not worth reading on."""
 
@@ -143,7 +143,7 @@ class Checker:
         self._highest = max(self._highest, expected)
         ledger.seq = seq
         if seq < expected:
-            ledger.report("seq-gap", "seqs are used twice")
+            ledger.report("seq-gap", REUSED_SEQS)
         elif seq > self._highest and self._unsure != ledger.row:
             ledger.report("seq-gap", SKIPPED_SEQS)
         ledger.shake(hole=True)

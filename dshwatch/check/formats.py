@@ -12,6 +12,7 @@ from dshwatch.check.shapes.language import (
     COUNT,
     INTEGER,
     MAYBE,
+    NAME,
     TEXT,
     TRUE,
     Absent,
@@ -59,7 +60,7 @@ def header_shape(version: int) -> Exact:
     return Exact(
         type=Choice("session"),
         version=COUNT,
-        id=TEXT,
+        id=NAME,
         createdAt=COUNT,
         delegationDepth=COUNT,
         cwd=Optional(matching(r"\A([/\\]|[A-Za-z]:[/\\])", "an absolute path")),

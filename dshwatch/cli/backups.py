@@ -221,7 +221,9 @@ def show_audit(settings: Settings, args: Namespace) -> int:
         emit({"records": records})
         return 0
     for record in records:
-        subject = " ".join(filter(None, (record.job and f"job {record.job}:", record.action, record.session)))
+        subject = " ".join(
+            filter(None, (f"job {record.job}:" if record.job else "", record.action, record.session))
+        )
         say(
             f"{_local(record.time)} {subject}: {record.message}"
             + (f" (backup {record.backup})" if record.backup else ""),

@@ -13,7 +13,7 @@ from typing import Any
 from dshwatch.cli.output import say
 from dshwatch.config import Settings, private_folder
 from dshwatch.errors import DshwatchError
-from dshwatch.home import system
+from dshwatch.home import locks
 from dshwatch.home.frames import compressor
 from dshwatch.home.layout import LOCK_NAME
 
@@ -125,7 +125,7 @@ def demo(settings: Settings, args: Namespace) -> int:
         stage.append(_turn(1, "call_1"))
         _narrate("This runs on a throwaway home. The demo plays the harness, which has one session open.")
         with (
-            system.exclusive(stage.log.with_name(LOCK_NAME)),
+            locks.exclusive(stage.log.with_name(LOCK_NAME)),
             stage.start("daemon", stderr=subprocess.PIPE) as daemon,
         ):
             try:

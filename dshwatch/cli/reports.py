@@ -13,7 +13,7 @@ from dshwatch.diagnose.activity import Activity
 from dshwatch.diagnose.report import SEVERITIES, Check, Report, Session, health_line
 from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import UsageError
-from dshwatch.home import system
+from dshwatch.home import locks
 from dshwatch.text import clip, plural
 
 _UPGRADE = "will not survive an upgrade"
@@ -139,7 +139,7 @@ def show(settings: Settings, args: Namespace) -> int:
 
 def _daemon_pid(settings: Settings) -> int | None:
     lock = settings.state / "daemon.lock"
-    return system.held_locks(settings.state).get(lock.stat().st_ino) if lock.exists() else None
+    return locks.held_locks(settings.state).get(lock.stat().st_ino) if lock.exists() else None
 
 
 def status(settings: Settings, args: Namespace) -> int:

@@ -8,7 +8,7 @@ from dshwatch.cli import parser
 from dshwatch.cli.output import say, suggest, warn
 from dshwatch.config import Settings
 from dshwatch.errors import UsageError
-from dshwatch.home import system
+from dshwatch.home import locks
 
 
 def daemon(settings: Settings, args: Namespace) -> int:
@@ -21,7 +21,7 @@ def daemon(settings: Settings, args: Namespace) -> int:
 def install(settings: Settings, args: Namespace) -> int:
     from dshwatch.daemon import service
 
-    system.require_linux()
+    locks.require_linux()
     if not settings.home.sessions.is_dir():
         warn(f"{settings.home.sessions} does not exist yet; the daemon will wait for it")
     path, trouble = service.install(settings)

@@ -11,7 +11,7 @@ from dshwatch.text import clip, plural
 
 _SHELF = "announced"
 _STORE = "store"
-_QUIET_SECONDS, _LONGEST_BURST = 0.06, 3.0
+_QUIET_SECONDS, _LONGEST_BURST = 0.05, 3.0
 _LISTED = 5
 
 
@@ -86,7 +86,8 @@ class Announcer:
         self._told |= told
         self._index.put(_SHELF, told)
 
-    def consider_store(self, store: Store) -> None:
+    def consider_store(self, store: Store, partial: bool) -> None:
+        """What a `partial` review does not mention may still be there."""
         found = {f"{check.code} {check.path}": check for check in store.checks}
         if news := [check for key, check in found.items() if key not in self._told_of_store]:
             lines = [f"{check.code}: {clip(check.path, 200)}" for check in news]
@@ -95,9 +96,9 @@ class Announcer:
             self._send(
                 "store", "The dsh session store needs attention", body, severity=store.severity, checks=facts
             )
-        if found.keys() != self._told_of_store:
-            self._told_of_store = set(found)
-            self._index.put(_STORE, {_SHELF: list(found)})
+        if (told := found.keys() | (self._told_of_store if partial else ())) != self._told_of_store:
+            self._told_of_store = told
+            self._index.put(_STORE, {_SHELF: list(told)})
 
     def harness_stopped(self, jobs: list[Job], auto_run: bool) -> None:
         advice = (

@@ -8,15 +8,15 @@ from dshwatch.diagnose import examine
 from dshwatch.diagnose.entries import Entry
 from dshwatch.diagnose.follow import Follower
 from dshwatch.diagnose.index import LOGS
-from dshwatch.diagnose.scan import Scanner, stamp_of
-from dshwatch.home.layout import Folder
+from dshwatch.diagnose.scan import Scanner
+from dshwatch.home.layout import Folder, stamp_of
 
 _FOLLOWED, _FOLLOW_SECONDS = 32, 3600
 _PLAN_AT_ONCE = 150_000
 """Up to this size, planning takes too little time to delay a notification."""
 
 
-def _faults(outcome: Outcome) -> set[tuple[str, str]]:
+def fault_kinds(outcome: Outcome) -> set[tuple[str, str]]:
     return {(fault.code, fault.detail) for fault in outcome.faults}
 
 
@@ -59,7 +59,7 @@ class Logs:
         entry = examine.unplanned(follower)
         if not entry.guessed:
             return entry
-        if before and _faults(before.outcome) == _faults(entry.outcome):
+        if before and fault_kinds(before.outcome) == fault_kinds(entry.outcome):
             # A poisoned log that keeps growing keeps its plan until the next sweep.
             entry.steps, entry.obstacle = before.steps, before.obstacle
             entry.guessed = before.guessed or before.stamp != entry.stamp
@@ -77,7 +77,11 @@ class Logs:
             if ours is None or (theirs != ours and theirs.stamp == stamp_of(path)):
                 entries[path] = theirs
                 self._unsaved.discard(path)
-            elif ours.guessed and not theirs.guessed and _faults(ours.outcome) == _faults(theirs.outcome):
+            elif (
+                ours.guessed
+                and not theirs.guessed
+                and fault_kinds(ours.outcome) == fault_kinds(theirs.outcome)
+            ):
                 ours.steps, ours.obstacle = theirs.steps, theirs.obstacle
 
     def forget_gone(self) -> None:

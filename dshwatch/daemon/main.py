@@ -16,12 +16,12 @@ from dshwatch.daemon.notifiers import Post
 from dshwatch.daemon.systemd import Systemd
 from dshwatch.daemon.watcher import Watcher
 from dshwatch.errors import UsageError, explain
-from dshwatch.home import system
+from dshwatch.home import locks
 
 log = structlog.get_logger()
 
 _TICK_SECONDS = 2.5
-_BREATH = 0.08
+_BREATH = 0.12
 """After file events, more are let gather: a turn of the loop costs about the same for one as for several."""
 _WAKE, _TICK, _SWEEP, _STOP = "wake", "tick", "sweep", "stop"
 
@@ -111,7 +111,7 @@ def run(settings: Settings) -> None:
     _configure_logging(settings.config.daemon.log_level)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(system.exclusive(private_folder(settings.state) / "daemon.lock"))
+            stack.enter_context(locks.exclusive(private_folder(settings.state) / "daemon.lock"))
         except BlockingIOError:
             raise UsageError(f"a dshwatch daemon already watches {settings.home.root}") from None
         if not settings.home.sessions.is_dir():

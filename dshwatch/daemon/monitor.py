@@ -1,11 +1,9 @@
-"""What the daemon does with changes: check, announce and queue. All of it runs on the scan loop's thread."""
+"""Decides what to read, and when. All of it runs on the thread of the daemon's one loop."""
 
 import os
 import sys
 import time
-from collections.abc import Callable, Container
-
-import structlog
+from collections.abc import Callable
 
 from dshwatch.check.catalogue import NEWEST_FORMAT
 from dshwatch.check.formats import format_of
@@ -16,73 +14,68 @@ from dshwatch.daemon.errands import RUN, SCAN, SURVEY, Errands
 from dshwatch.daemon.logs import Logs
 from dshwatch.daemon.notifiers import Post
 from dshwatch.daemon.presence import Presence
-from dshwatch.diagnose.report import Session, Severity, health_line
+from dshwatch.daemon.verdicts import Verdicts
 from dshwatch.diagnose.scan import Scanner
-from dshwatch.diagnose.store import review_store
-from dshwatch.home.layout import Folder, generation, read_folder
-from dshwatch.jobs.queue import Job, Queue, signature_of
-from dshwatch.jobs.requests import job_for, store_job
-
-log = structlog.get_logger()
+from dshwatch.home.layout import generation, read_folder
+from dshwatch.jobs.queue import Queue
 
 _SLICE = 0.03
 """Seconds that one log may take before the others get their turn."""
 _IN_PROCESS_BYTES, _IN_PROCESS_LOGS = 500_000, 20
-_STORE_DELAY = 0.5
+_SETTLE_SECONDS = 0.5
 """Lets a folder that is being copied or moved come to rest."""
 
 
 class Monitor:
     def __init__(self, settings: Settings, post: Post, wake: Callable[[], None]) -> None:
-        self._settings, self._budget = settings, settings.config.daemon.startup_budget_ms / 1000
+        self._settings = settings
         self._scanner = scanner = Scanner(settings, may_ask=False)
-        self._queue = Queue(settings.state)
         self._logs, self._presence = Logs(scanner), Presence(scanner)
-        self._errands = Errands(settings, wake)
-        self._cache = CacheWatch(scanner, self._queue, self._errands)
+        self._errands, queue = Errands(settings, wake), Queue(settings.state)
+        self._cache = CacheWatch(scanner, queue, self._errands)
         self._announcer = Announcer(scanner.index, post, str(settings.home.root))
-        self._severities: dict[str, Severity] = {}
+        self._verdicts = Verdicts(scanner, queue, self._announcer, self._errands)
         self._dirty: dict[str, None] = {}
-        self._store_due: float | None = None
-        self._health_owed = False
-        self._pending: list[Job] = []
+        self._sweep_due: float | None = None
+        self._first_scan_runs = False
         self._tried: set[int] = set()
         self.health = ""
 
     def start(self) -> None:
-        """Measure for as long as the budget allows, print the health line, and leave the rest to an errand."""
-        scanner = self._scanner
+        """Measure while the budget lasts, print the health line, and leave the rest to an errand."""
+        scanner, budget = self._scanner, self._settings.config.daemon.startup_budget_ms / 1000
         scanner.relist()
         self._logs.adopt()
         sizes = scanner.stale(scanner.listing.folders.values())
         for version in {generation(path) for path in sizes} & set(range(NEWEST_FORMAT + 1)):
             format_of(version)
-        deadline = time.monotonic() + self._budget
+        deadline = time.monotonic() + budget
         for path in sorted(sizes, key=sizes.__getitem__):
-            if time.monotonic() >= deadline or not self._logs.update(
-                scanner.listing.folders[os.path.dirname(path)], deadline
-            ):
+            folder = scanner.listing.folders[os.path.dirname(path)]
+            if time.monotonic() >= deadline or not self._logs.update(folder, deadline):
                 break
             del sizes[path]
-        if sizes:
+        if sizes or any(entry.guessed for entry in scanner.entries.values()):
             self._errands.request(SCAN)
-        self._assess_all(skip=sizes.keys())
-        if self._errands.expects(SCAN) or self._logs.needs_plan:
-            self._health_owed = True
+        self._verdicts.on_all(self._presence.look(), skip=sizes)
+        if self._errands.expects(SCAN):
+            self._first_scan_runs = True
             self._announcer.postpone()
-        self._look_at_store()
+        self._verdicts.on_store(partial=self._first_scan_runs)
         self._print_health()
-        self._cache.look(self._budget)
+        self._cache.look(budget)
+
+    def _update_health(self) -> None:
+        if self._verdicts.reload_jobs():
+            self._sweep_soon()
+        self.health = self._verdicts.health()
 
     def _print_health(self) -> None:
         self._update_health()
         print(self.health, file=sys.stderr, flush=True)
 
-    def _update_health(self) -> None:
-        self._pending = self._queue.jobs()
-        self.health = health_line(
-            self._severities.values(), len(self._pending), len(self._scanner.listing.folders)
-        )
+    def _sweep_soon(self) -> None:
+        self._sweep_due = self._sweep_due or time.monotonic() + _SETTLE_SECONDS
 
     def notice(self, changed: dict[str, bool]) -> None:
         """`changed` tells for each path whether it came, went or moved."""
@@ -93,169 +86,104 @@ class Monitor:
             if not path.startswith(root):
                 self._cache.touch()
                 reshaped = path == str(home.workspaces)
-            elif len(parts) > 1 and (len(parts) == 2 or generation(parts[2]) >= 0 or reshaped):
+            elif len(parts) > 1 and (len(parts) == 2 or reshaped or generation(parts[2]) >= 0):
                 folder = root + parts[0] + os.sep + parts[1]
-                if reshaped or folder not in listing.folders:
+                if (reshaped or folder not in listing.folders) and not os.path.islink(folder):
                     read_folder(folder, listing)
                 self._dirty[folder] = None
-            if reshaped and self._store_due is None:
-                self._store_due = time.monotonic() + _STORE_DELAY
+                reshaped |= len(parts) == 2
+            if reshaped:
+                self._sweep_soon()
 
     def sweep(self, replan: bool = False) -> None:
         """Find by `stat` whatever the events have missed."""
-        scanner = self._scanner
+        scanner, self._sweep_due = self._scanner, None
         scanner.relist()
         self._logs.forget_gone()
         sizes = scanner.stale(scanner.listing.folders.values(), guesses=False)
-        much = len(sizes) > _IN_PROCESS_LOGS or sum(sizes.values()) > _IN_PROCESS_BYTES
-        unfollowed = [path for path in sizes if not self._logs.follows(path)]
-        if (much and unfollowed and not self._errands.expects(SCAN)) or (
-            replan and any(one.guessed for one in scanner.entries.values())
-        ):
+        unread = {path: size for path, size in sizes.items() if not self._logs.follows(path)}
+        if len(unread) <= _IN_PROCESS_LOGS and sum(unread.values()) <= _IN_PROCESS_BYTES:
+            unread = {}
+        self._dirty |= {os.path.dirname(path): None for path in sizes if path not in unread}
+        guesses = replan and any(entry.guessed for entry in scanner.entries.values())
+        if guesses or (unread and not self._errands.expects(SCAN)):
             self._errands.request(SCAN)
-        self._dirty |= {os.path.dirname(path): None for path in sizes if not much or path not in unfollowed}
-        if not self._health_owed:
-            self._assess_all(skip=sizes.keys())
-        self._look_at_store()
+        if not self._first_scan_runs:
+            self._verdicts.on_all(self._presence.look(), skip=sizes)
+        self._verdicts.on_store(partial=bool(sizes))
         self._cache.touch()
-
-    def _assess_all(self, skip: Container[str] = (), asked: bool = False) -> None:
-        scanner = self._scanner
-        scanner.renew_opinion()
-        activity = self._presence.look()
-        for gone in self._severities.keys() - scanner.listing.folders.keys():
-            self._record(gone, None)
-        offers = []
-        for folder in scanner.listing.folders.values():
-            if (entry := scanner.entries.get(folder.log)) and folder.log not in skip:
-                offers += self._assess(folder, activity.is_live(folder, entry.stamp), asked)
-        self._offer(offers)
-
-    def _assess(self, folder: Folder, live: bool, asked: bool = False) -> list[tuple[Job, str]]:
-        """Unless the harness has just been `asked`, what only it can tell waits for an errand."""
-        scanner = self._scanner
-        entry = scanner.entries[folder.log]
-        if faulty := bool(entry.outcome.faults):
-            scanner.opinion.unasked = False
-            scanner.learn({folder.log: entry})
-        session = scanner.assessor.assess(folder, entry, live)
-        self._severities[folder.path] = session.severity
-        if faulty and scanner.opinion.unasked and not asked:
-            self._errands.request(SCAN)
-            return []
-        self._record(folder.path, session)
-        if session.severity != "repairable" or session.awaits_upgrade or session.needs_consent:
-            return []
-        return [(job_for("repair", session, by_daemon=True), signature_of(folder.path))]
-
-    def _record(self, folder: str, session: Session | None) -> None:
-        self._announcer.consider(folder, session)
-        if session is None:
-            self._severities.pop(folder, None)
-
-    def _offer(self, offers: list[tuple[Job, str]]) -> None:
-        waiting = {job.target for job in self._pending}
-        if offers := [offer for offer in offers if offer[0].target not in waiting]:
-            for job in self._queue.offer(offers):
-                log.info("queued", job=job.id, kind=job.kind, session=job.session)
-            self._pending = self._queue.jobs()
-
-    def _look_at_store(self) -> None:
-        self._store_due = None
-        scanner = self._scanner
-        store = review_store(scanner.home, scanner.listing, scanner.entries).store()
-        if store.checks or not self._health_owed:
-            self._announcer.consider_store(store)
-        for job in store_job(store):
-            job.by_daemon = True
-            self._offer([(job, ascii(sorted((check.code, check.path) for check in store.checks)))])
 
     def _read_one(self, path: str) -> None:
         del self._dirty[path]
         scanner = self._scanner
         if (folder := scanner.listing.folders.get(path)) is None:
-            self._record(path, None)
+            self._verdicts.on_gone(path)
             return
         before = scanner.entries.get(folder.log)
         if not self._logs.update(folder, time.monotonic() + _SLICE):
             self._dirty[path] = None
             return
         after = scanner.entries[folder.log].outcome
-        if (
-            not before
-            or (before.outcome.id, before.outcome.cwd) != (after.id, after.cwd)
-            or after.faults != before.outcome.faults
-        ):
-            scanner.renew_opinion()
-            self._store_due = self._store_due or time.monotonic() + _STORE_DELAY
-        self._offer(self._assess(folder, live=True))
+        if not before or (before.outcome.id, before.outcome.cwd) != (after.id, after.cwd):
+            self._sweep_soon()
+            if after.id is None:
+                return  # it may be a copy that has only begun: the sweep judges it
+        self._verdicts.on_append(folder)
 
     def work(self) -> float | None:
         """Do what is due. Return the monotonic time at which more will be."""
-        active = bool(self._dirty)
-        started = time.monotonic()
-        for path in list(self._dirty):
-            self._read_one(path)
-            if time.monotonic() - started > 10 * _SLICE:
-                break
-        if active:
+        if self._dirty:
+            deadline = time.monotonic() + 3 * _SLICE
+            while self._dirty and time.monotonic() < deadline:
+                self._read_one(next(iter(self._dirty)))
             self._presence.files_changed()
-        if self._logs.needs_plan:
-            self._logs.needs_plan = False
-            self._errands.request(SCAN)
-        self._tend_errands()
         now = time.monotonic()
         announce = self._announcer.due(busy=len(self._dirty) > 3)
         if announce is not None and announce <= now:
             self._announcer.flush()
             self._update_health()
-            return now
-        if self._store_due is not None and self._store_due <= now:
+        elif announce is None and self._sweep_due is not None and self._sweep_due <= now:
             self.sweep()
-        if self._cache.due is not None and self._cache.due <= now:
+        elif announce is None and self._cache.due is not None and self._cache.due <= now:
             self._cache.look(_SLICE)
-            self._tend_errands()
-        return (
-            now
-            if self._dirty
-            else min(filter(None, (announce, self._store_due, self._cache.due)), default=None)
-        )
+        self._tend_errands()
+        dues = (announce,) if announce else (self._sweep_due, self._cache.due)
+        return now if self._dirty else min(filter(None, dues), default=None)
 
     def _tend_errands(self) -> None:
+        if self._logs.needs_plan:
+            self._logs.needs_plan = False
+            self._errands.request(SCAN)
         if self._errands.about_to_start:
             self._logs.save()
         ended = self._errands.poll()
-        if ended == SCAN:
-            owed, self._health_owed = self._health_owed, False
-            self._scanner.relist()
-            self._logs.adopt()
-            self._dirty |= {
-                one.path: None
-                for one in self._scanner.listing.folders.values()
-                if one.log not in self._scanner.entries
-            }
-            self._assess_all(asked=True)
-            self._look_at_store()
-            if owed:
-                self._print_health()
-        elif ended == SURVEY:
+        if ended == SURVEY:
             self._cache.look(1)
+        elif ended == SCAN:
+            scanner, first, self._first_scan_runs = self._scanner, self._first_scan_runs, False
+            scanner.relist()
+            self._logs.adopt()
+            missed = scanner.stale(scanner.listing.folders.values(), guesses=False)
+            self._dirty |= dict.fromkeys(map(os.path.dirname, missed))
+            self._verdicts.on_all(self._presence.look())
+            self._verdicts.on_store(partial=False)
+            if first:
+                self._print_health()
 
     def tick(self) -> None:
         """Every few seconds."""
         self._logs.save()
         self._update_health()
-        auto_run = self._settings.config.jobs.auto_run
-        if self._presence.has_stopped(jobs_wait=bool(self._pending)):
+        auto_run, presence = self._settings.config.jobs.auto_run, self._presence
+        if presence.has_stopped(jobs_wait=bool(self._verdicts.pending)):
             self.sweep(replan=True)
             self._tried.clear()
-            self._update_health()
-            if self._pending:
-                self._announcer.harness_stopped(self._pending, auto_run)
-        untried = {job.id for job in self._pending} - self._tried
-        if auto_run and untried and not self._presence.running:
-            self._presence.look()
-            if not self._presence.running:
+            if self._verdicts.pending:
+                self._announcer.harness_stopped(self._verdicts.pending, auto_run)
+        untried = {job.id for job in self._verdicts.pending} - self._tried
+        if auto_run and untried and not presence.running:
+            presence.look()
+            if not presence.running:
                 self._tried |= untried
                 self._errands.request(RUN)
 

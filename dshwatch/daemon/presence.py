@@ -4,7 +4,7 @@ import time
 
 from dshwatch.diagnose.activity import Activity
 from dshwatch.diagnose.scan import Scanner
-from dshwatch.home import system
+from dshwatch.home import processes
 
 _WHEN_ACTIVE, _WHEN_WAITING = 2.0, 15.0
 """Seconds between searches of all processes: while logs change with no harness known, and while jobs wait."""
@@ -39,7 +39,7 @@ class Presence:
         overdue = jobs_wait and time.monotonic() - self._looked > (
             _WHEN_ACTIVE * 2 if self.running else _WHEN_WAITING
         )
-        if overdue or not all(map(system.is_running, self._pids)):
+        if overdue or not all(map(processes.is_running, self._pids)):
             self.look()
         stopped, self._stopped = self._stopped, False
         return stopped

@@ -2,14 +2,14 @@
 
 import os
 
-from dshwatch.home import system
+from dshwatch.home import locks, processes
 from dshwatch.home.layout import Folder, Home, Listing, Stamp
 
 
 class Activity:
     def __init__(self, home: Home) -> None:
-        self.processes = system.harnesses(home.root)
-        self._locks = system.held_locks(home.sessions)
+        self.processes = processes.harnesses(home.root)
+        self._locks = locks.held_locks(home.sessions)
 
     def is_live(self, folder: Folder, stamp: Stamp | None) -> bool:
         """Releases that write v0 take no lock: for those, it counts that a running one may have written it."""
@@ -22,5 +22,5 @@ class Activity:
     def users(self, listing: Listing) -> dict[int, str]:
         """By pid, a name for each process that uses the home."""
         holders = {pid: listing.locks[inode] for inode, pid in self._locks.items() if inode in listing.locks}
-        named = {pid: f"{system.describe(pid)}, which holds {lock}" for pid, lock in holders.items()}
+        named = {pid: f"{processes.describe(pid)}, which holds {lock}" for pid, lock in holders.items()}
         return named | {process.pid: str(process) for process in self.processes}

@@ -16,7 +16,7 @@ from dshwatch.check.findings import Outcome
 from dshwatch.config import Settings
 from dshwatch.diagnose.index import Index
 from dshwatch.errors import DshwatchError
-from dshwatch.home.system import Process
+from dshwatch.home.processes import Process
 
 if TYPE_CHECKING:
     from dshwatch.diagnose.probe import Sample
@@ -186,7 +186,9 @@ class Opinion:
         if not wanted or self.cannot_judge_v4() or not self._known:
             return
         accepts = self._known.accepts
-        keys = {path: f"{path} {logs[path].events}" for path in wanted}
+        keys = {
+            path: f"{path} {sorted((one.code, one.detail) for one in logs[path].faults)}" for path in wanted
+        }
         unjudged = [
             path for path in wanted if keys[path] not in accepts and not all(map(accepts.get, wanted[path]))
         ]

@@ -16,7 +16,7 @@ from msgspec import Struct, field
 from dshwatch import jsontext
 from dshwatch.config import private_folder
 from dshwatch.errors import DshwatchError
-from dshwatch.home import system
+from dshwatch.home import processes
 from dshwatch.home.layout import Home, is_compressed, log_name
 
 _BOOT_SECONDS = 60
@@ -49,7 +49,7 @@ class Answer(Struct):
 def _scratch(state: Path) -> Iterator[tuple[Path, dict[str, str]]]:
     root = private_folder(state / "scratch")
     for old in root.iterdir():
-        if not system.is_running(int(old.name.partition("-")[0] or 0)):
+        if not processes.is_running(int(old.name.partition("-")[0] or 0)):
             shutil.rmtree(old, ignore_errors=True)
     with tempfile.TemporaryDirectory(
         prefix=f"{os.getpid()}-", dir=root, ignore_cleanup_errors=True

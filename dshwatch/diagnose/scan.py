@@ -14,7 +14,7 @@ from dshwatch.diagnose.opinion import Opinion
 from dshwatch.diagnose.report import Check, RepairPlan, Report, Session, worst
 from dshwatch.diagnose.store import PLACEMENT_CODES, review_store
 from dshwatch.errors import UsageError
-from dshwatch.home.layout import Folder, Stamp, walk
+from dshwatch.home.layout import Folder, stamp_of, walk
 
 OWN_INODES = "own-inodes"
 """By log, the inode of the last file that one of our jobs put there."""
@@ -23,13 +23,6 @@ _SAVE_EVERY = 200
 
 Progress = Callable[[int, int], None]
 """Bytes done, of how many."""
-
-
-def stamp_of(path: str) -> Stamp | None:
-    try:
-        return Stamp.of(os.stat(path))
-    except OSError:
-        return None
 
 
 def match_id(wanted: str, ids: Iterable[str]) -> str | None:

@@ -44,6 +44,13 @@ def hides(outcome: Outcome) -> bool:
     )
 
 
+def _header_troubles(outcome: Outcome) -> list[str]:
+    """Faults of one log that show in the list of all sessions. The log's own repair clears them."""
+    certain = Outcome(outcome.format, findings=[one for one in outcome.findings if not one.novel])
+    retired = any(one.code == "retired-header-field" for one in certain.findings)
+    return ["session-hidden"] * hides(certain) + ["retired-header-field"] * retired
+
+
 def _store_is_compressed(home: Home, listing: Listing) -> bool:
     """As configured, or else as most sessions are: the setting may be one that we cannot see."""
     kinds = Counter(frozenset(map(is_compressed, folder.names)) for folder in listing.folders.values())
@@ -98,10 +105,13 @@ class _Review:
         copy = _Copy(path, outcome := self._outcome(path))
         if not well_encoded:
             copy.problem = "wrong-encoding"
-        elif outcome.findings and hides(outcome):
-            self.say("session-hidden", "warning", path)
-        elif outcome.id and outcome.format <= NEWEST_FORMAT and (place := self._place(outcome)) != path:
-            if os.path.realpath(place) != path:
+        elif outcome.findings and (codes := _header_troubles(outcome)):
+            entry = self._entries.get(path)
+            for code in codes:
+                self.say(code, "blocked" if not entry or entry.obstacle else "repairable", path)
+        if well_encoded and outcome.id and outcome.format <= NEWEST_FORMAT and not hides(outcome):
+            place = self._place(outcome)
+            if place != path and os.path.realpath(place) != path:
                 copy.problem, copy.detail = "session-id-mismatch", f"its header says {place}"
         return copy
 

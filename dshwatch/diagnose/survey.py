@@ -14,8 +14,8 @@ from dshwatch.diagnose.entries import Entry
 from dshwatch.diagnose.index import LOGS, Index
 from dshwatch.diagnose.pool import map_files
 from dshwatch.diagnose.records import DetailedFacts, Facts, study
-from dshwatch.diagnose.scan import Scanner, stamp_of
-from dshwatch.home.layout import Home, Listing, unescape_id
+from dshwatch.diagnose.scan import Scanner
+from dshwatch.home.layout import Home, Listing, stamp_of, unescape_id
 from dshwatch.home.settings import foreign_backend
 
 _MISSING_SINCE = "orphans"
@@ -98,7 +98,7 @@ class Surveyor:
         for facts in known.values():
             for name, count in getattr(facts, "rows", {}).items():
                 kinds[name] += count
-        single_file = stamp.size if (stamp := stamp_of(str(self._home.single_file_cache))) else 0
+        single_file = stamp.size if (stamp := stamp_of(self._home.single_file_cache)) else 0
         orphan_bytes = sum(known[one].size for one in gone)
         savings = sum(known[one].saving for one in clampable)
         inexact = [one for one in (*gone, *clampable) if not known[one].exact]

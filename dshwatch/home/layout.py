@@ -53,6 +53,13 @@ class Stamp(Struct, frozen=True, array_like=True, gc=False):
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
+def stamp_of(path: str | Path) -> Stamp | None:
+    try:
+        return Stamp.of(os.stat(path))
+    except OSError:
+        return None
+
+
 class Folder(Struct, gc=False):
     """A session's folder and the log names in it. Paths are strings: there can be thousands."""
 

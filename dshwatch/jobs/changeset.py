@@ -11,10 +11,10 @@ from msgspec import Struct
 from dshwatch import jsontext
 from dshwatch.config import Settings
 from dshwatch.diagnose.index import Index
-from dshwatch.diagnose.scan import OWN_INODES, stamp_of
+from dshwatch.diagnose.scan import OWN_INODES
 from dshwatch.errors import RefusedError, UsageError
-from dshwatch.home import system
-from dshwatch.home.layout import LOCK_NAME, Stamp, generation
+from dshwatch.home import locks
+from dshwatch.home.layout import LOCK_NAME, Stamp, generation, stamp_of
 from dshwatch.jobs import audit, files
 from dshwatch.jobs.backups import Backup, Backups, Saved
 from dshwatch.jobs.guard import Guard, running
@@ -55,7 +55,7 @@ class Writer:
                     lock = folder / LOCK_NAME
                     existed = lock.exists()
                     try:
-                        stack.enter_context(system.exclusive(lock))
+                        stack.enter_context(locks.exclusive(lock))
                     except BlockingIOError:
                         raise running(f"a process holds {lock}") from None
                     if not existed:
@@ -67,12 +67,10 @@ class Writer:
         with self.locking([change.path for change in changes]):
             for change in changes:
                 _confirm(change)
-            with self._backups.creating(backup) as folder:
-                backup.files = [
-                    self._back_up(change, folder, number) for number, change in enumerate(changes)
-                ]
             record.backup, record.files = backup.id, [str(change.path) for change in changes]
             files.replace(self._journal, jsontext.dumps(_Journal(backup.id, record)))
+            with self._backups.creating(backup) as folder:
+                backup.files = [self._back_up(one, folder, number) for number, one in enumerate(changes)]
             checked = float("-inf")
             for change, saved in zip(changes, backup.files, strict=True):
                 if time.monotonic() - checked > 0.5:
@@ -137,11 +135,12 @@ class Writer:
             backup = self._backups.get(journal.backup)
         except FileNotFoundError:
             return None
-        except (ValueError, UsageError, RefusedError) as error:
-            audit.append(
-                self._state,
-                audit.Record("recover", "failed", f"an interrupted job left no usable journal: {error}"),
-            )
+        except UsageError:  # it ended before its backup was complete, and so before any change
+            self.settled()
+            return None
+        except (ValueError, RefusedError) as error:
+            message = f"an interrupted job left no usable journal: {error}"
+            audit.append(self._state, audit.Record("recover", "failed", message))
             for root in (self._home.sessions, self._home.storages):
                 for temporary in root.rglob(files.temporary_for(self._journal).name):
                     temporary.unlink()
@@ -186,7 +185,7 @@ def _was_made(saved: Saved) -> bool:
 def _confirm(change: Change) -> None:
     if change.path.is_symlink():
         raise RefusedError(f"{change.path} is a symlink, which replacing it would break")
-    if stamp_of(str(change.path)) != change.expected:
+    if stamp_of(change.path) != change.expected:
         raise RefusedError(
             f"{change.path} changed while the job was being prepared; nothing was written to it"
         )

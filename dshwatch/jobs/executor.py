@@ -11,7 +11,7 @@ from pathlib import Path
 from dshwatch.config import Settings, private_folder
 from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import DshwatchError, HarnessRunningError, RefusedError, explain
-from dshwatch.home import system
+from dshwatch.home import locks, processes
 from dshwatch.jobs import audit, files, mend, revert, upkeep
 from dshwatch.jobs.backups import Backups
 from dshwatch.jobs.changeset import Writer
@@ -37,7 +37,7 @@ def _only_run(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for attempt in range(_PATIENCE * 10):
             try:
-                stack.enter_context(system.exclusive(private_folder(state) / "run.lock"))
+                stack.enter_context(locks.exclusive(private_folder(state) / "run.lock"))
                 break
             except BlockingIOError:
                 if not attempt:
@@ -89,7 +89,7 @@ class _Run:
         for folder in (self._state, self._state / "exports"):
             files.temporary_for(folder / "any").unlink(missing_ok=True)
         for pid, folder in self._backups.partial_folders():
-            if not system.is_running(pid):
+            if not processes.is_running(pid):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _finish(self, job: Job, state: State, message: str) -> None:
@@ -170,7 +170,7 @@ def run_pending(
     waiting: Callable[[], None] = lambda: None,
     only: set[int] | None = None,
 ) -> None:
-    system.require_linux()
+    locks.require_linux()
     with _only_run(settings.state, waiting):
         guard = Guard(settings.home)
         try:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from dshwatch.errors import HarnessRunningError
-from dshwatch.home import system
+from dshwatch.home import locks, processes
 from dshwatch.home.layout import Home, walk
 
 
@@ -15,9 +15,9 @@ class Guard:
 
     def check(self) -> None:
         """Raise HarnessRunningError, naming the process, unless the home is free."""
-        if processes := system.harnesses(self._home.root):
-            raise running(", ".join(map(str, processes)))
-        seen = system.held_locks(self._home.sessions)
+        if found := processes.harnesses(self._home.root):
+            raise running(", ".join(map(str, found)))
+        seen = locks.held_locks(self._home.sessions)
         others = {inode: pid for inode, pid in seen.items() if pid != os.getpid()}
         if others == self._probed_with:
             return
@@ -26,10 +26,10 @@ class Guard:
             if seen.get(inode) == os.getpid():
                 continue
             try:
-                with system.exclusive(Path(path), create=False):
+                with locks.exclusive(Path(path), create=False):
                     pass
             except BlockingIOError:
-                holder = system.describe(others[inode]) if inode in others else "a process"
+                holder = processes.describe(others[inode]) if inode in others else "a process"
                 raise running(f"{holder} holds {path}") from None
             except (FileNotFoundError, PermissionError):
                 continue

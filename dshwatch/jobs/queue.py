@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from dshwatch import jsontext
 from dshwatch.config import CacheConfig, private_folder
 from dshwatch.errors import DshwatchError
-from dshwatch.home.layout import Listing, read_folder
+from dshwatch.home.layout import Listing, Stamp, read_folder, stamp_of
 from dshwatch.jobs import audit
 
 FORMAT = 1
@@ -56,14 +56,14 @@ class Job(Struct, rename="camel"):
         return jsontext.dumps([self.kind, self.target, self.source if self.kind == "undo" else ""])
 
 
-def signature_of(target: str) -> str:
-    """Changes when a session's log does. For the store and the cache, it is whatever the daemon sees next."""
+def signature(stamp: Stamp | None) -> str:
+    """Changes when a log does. Without one, as for the store, it is whatever the daemon offers next."""
+    return f"{stamp.inode} {stamp.size} {stamp.modified}" if stamp else _ANY
+
+
+def _signature_now(target: str) -> str:
     folder = read_folder(target, Listing()) if os.path.isabs(target) else None
-    with contextlib.suppress(OSError):
-        if folder:
-            status = os.stat(folder.log)
-            return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
-    return _ANY
+    return signature(stamp_of(folder.log) if folder else None)
 
 
 class Queue:
@@ -144,16 +144,16 @@ class Queue:
         taken = []
         with self._transaction() as db:
             busy = {job.target for job in self._select("state = 'pending'")}
-            for job, signature in offers:
+            for job, seen in offers:
                 target = jsontext.dumps(job.target)
                 if job.target in busy:
                     continue
                 db.execute(
                     "UPDATE holds SET signature = ? WHERE target = ? AND signature = ?",
-                    (signature, target, _ANY),
+                    (seen, target, _ANY),
                 )
                 if not db.execute(
-                    "SELECT 1 FROM holds WHERE target = ? AND signature = ?", (target, signature)
+                    "SELECT 1 FROM holds WHERE target = ? AND signature = ?", (target, seen)
                 ).fetchall():
                     self._insert(db, job)
                     taken.append(job)
@@ -166,7 +166,8 @@ class Queue:
             db.execute(
                 "UPDATE jobs SET state = ?, body = ? WHERE id = ?", (state, jsontext.dumps(job), job.id)
             )
-            if state == "dropped" or (state == "done" and job.kind not in ("restore", "undo")):
+            settled = state == "done" or (state == "unchanged" and not job.by_daemon)
+            if state == "dropped" or (settled and job.kind not in ("restore", "undo")):
                 db.execute("DELETE FROM holds WHERE target = ?", (target,))
             else:
-                db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?)", (target, signature_of(job.target)))
+                db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?)", (target, _signature_now(job.target)))

@@ -15,7 +15,8 @@ def job_for(kind: Kind, session: Session, **options: object) -> Job:
 
 
 def store_job(store: Store) -> list[Job]:
-    return [Job("store", "store")] if any(check.severity == "repairable" for check in store.checks) else []
+    codes = {check.code for check in store.checks if check.severity == "repairable"}
+    return [Job("store", "store")] if codes & {*PLACEMENT_CODES, "workspace-invalid"} else []
 
 
 def needs_log_repair(session: Session) -> bool:

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from dshwatch.diagnose.copies import has_newer_turns
-from dshwatch.diagnose.scan import Scanner, stamp_of
+from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import RefusedError
-from dshwatch.home.layout import Listing, generation, read_folder
+from dshwatch.home.layout import Listing, generation, read_folder, stamp_of
 from dshwatch.jobs import files
 from dshwatch.jobs.backups import Backups
 from dshwatch.jobs.changeset import Change
@@ -18,7 +18,7 @@ _FORCE = "--force does it all the same, and backs up what it replaces"
 
 
 def _change(path: Path, content: Path | None, mode: int | None = None, companion: bool = False) -> Change:
-    return Change(path, content, stamp_of(str(path)), mode, companion)
+    return Change(path, content, stamp_of(path), mode, companion)
 
 
 def _put_log_back(path: Path, content: Path, mode: int, force: bool, untouched: bool) -> list[Change]:

@@ -9,11 +9,11 @@ from dshwatch import jsontext
 from dshwatch.config import private_folder
 from dshwatch.diagnose import examine, records
 from dshwatch.diagnose.copies import compare
-from dshwatch.diagnose.scan import Scanner, stamp_of
+from dshwatch.diagnose.scan import Scanner
 from dshwatch.diagnose.store import review_store
 from dshwatch.diagnose.survey import survey_home
 from dshwatch.errors import RefusedError
-from dshwatch.home.layout import generation, is_compressed
+from dshwatch.home.layout import generation, is_compressed, stamp_of
 from dshwatch.jobs.candidate import write_log
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.queue import Job
@@ -64,7 +64,7 @@ def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
             raise RefusedError(guard.detail)
     changes = []
     if survey.single_file_superseded:  # first, or the harness would import it again were all records to go
-        changes.append(Change(home.single_file_cache, None, stamp_of(str(home.single_file_cache))))
+        changes.append(Change(home.single_file_cache, None, stamp_of(home.single_file_cache)))
     for session_id in survey.clampable:
         data, stamp = records.read(path := home.records / f"{session_id}.json")
         document = jsontext.loads(data)
@@ -74,7 +74,7 @@ def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
             changes.append(Change(path, jsontext.stringify(document), stamp))
     for session_id in survey.orphans:
         path = home.records / f"{session_id}.json"
-        changes.append(Change(path, None, stamp_of(str(path))))
+        changes.append(Change(path, None, stamp_of(path)))
     done = [
         f"removed {plural(len(survey.orphans), 'orphan')}",
         f"clamped {plural(len(survey.clampable), 'title input')}",

@@ -44,7 +44,11 @@ def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         )
         header.row.update({"isSeeded": False} if case.version > 1 else {})
         header.row.update(
-            {key: old[key] for key in header.row if type(old.get(key)) is type(header.row[key])}
+            {
+                key: old[key]
+                for key in header.row
+                if type(old.get(key)) is type(header.row[key]) and old[key] != ""
+            }
         )
         known = {"cwd": case.hints.get("cwd")} | {key: value for key, value in old.items() if is_name(value)}
         header.row.update(

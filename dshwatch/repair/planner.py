@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from dshwatch.check.checker import SKIPPED_SEQS, Checker
+from dshwatch.check.checker import REUSED_SEQS, SKIPPED_SEQS, Checker
 from dshwatch.check.findings import Finding, Outcome, Step
 from dshwatch.repair import (
     answers,
@@ -34,6 +34,11 @@ class _Repair(Struct, frozen=True):
     moves: bool = False
     """It may insert, move or remove rows, so a renumbering follows."""
     lossy: bool = False
+    detail: str = ""
+    """If given, only a fault with this detail calls for it."""
+
+    def clears(self, fault: Finding) -> bool:
+        return fault.code in self.codes and self.detail in ("", fault.detail)
 
 
 _REWRITTEN = ("bad-framing", "zero-tail")
@@ -59,9 +64,9 @@ _BYTES = [
     _Repair(holes.rebuild_header, ("header-invalid",), lossy=True),
     _Repair(framing.rewrite, ("frame-damaged",), lossy=True),
     _Repair(holes.skip_unreadable, ("row-unreadable",), lossy=True),
-    _Repair(writers.reorder, ("seq-gap",)),
-    _Repair(writers.drop_collisions, ("seq-gap",)),
-    _Repair(holes.keep_longer_branch, ("seq-gap",), lossy=True),
+    _Repair(writers.reorder, ("seq-gap",), detail=REUSED_SEQS),
+    _Repair(writers.drop_collisions, ("seq-gap",), detail=REUSED_SEQS),
+    _Repair(holes.keep_longer_branch, ("seq-gap",), lossy=True, detail=REUSED_SEQS),
     _Repair(holes.close_holes, ("seq-gap",), moves=True, lossy=True),
 ]
 _ROWS = [
@@ -166,7 +171,7 @@ def plan(
         usable = (
             one
             for one in repairs
-            if codes & set(one.codes) and one not in idle and (salvage or not one.lossy)
+            if any(map(one.clears, faults)) and one not in idle and (salvage or not one.lossy)
         )
         repair = next(usable, None)
         if repair is None or (not salvage and codes & {"row-unreadable", "frame-damaged"}):

@@ -179,9 +179,8 @@ class Renumbering:
                 data["throughSeq"] = moves.at_or_before(data["throughSeq"])
         elif (
             key := {"command/done": "sourceEventSeq", "developer/message": "headerSeq"}.get(kind, "")
-        ) in data:
-            if (seq := moves.one(data.pop(key))) is not None:
-                data[key] = seq
+        ) in data and (seq := moves.one(data.pop(key))) is not None:
+            data[key] = seq
 
     def _follow_envelope(self, row: Json, seq: int) -> None:
         cited = self._moves.many(row.get("sourceEventSeqs"))

@@ -24,7 +24,7 @@ _OWN_KIND_IN_V4 = frozenset(
 def mend_source(value: Any, case: Case) -> Json:
     source = as_object(value)
     kind = None if source.get("kind") == "plugin" else source.get("kind")
-    name: str = next(filter(is_name, (source.get("plugin"), kind, value)), "unknown")
+    name = str(next(filter(is_name, (source.get("plugin"), kind, value)), "unknown"))
     members = {key: member for key, member in source.items() if key not in ("kind", "plugin")}
     if case.version > 3:
         kind = name if name in _OWN_KIND_IN_V4 else _RENAMED_IN_V4.get(name, f"plugin:{name}")

@@ -69,7 +69,8 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
 
     `chunks` are the stream's unpacked pieces, and `indexes` has a key for each block, in order.
     """
-    usage = state = reason = UNSET
+    usage: Any = UNSET
+    state = reason = usage
     for chunk in chunks:
         kind = chunk.type
         if kind == "block-end":

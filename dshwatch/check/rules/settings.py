@@ -15,7 +15,7 @@ class Settings(Rules):
         self._subagent = False
 
     def handlers(self) -> Handlers:
-        handlers = {
+        handlers: Handlers = {
             "sandbox/mode": self._sandbox,
             "working-directory/change": self._directory,
             "request/header": self._tools,

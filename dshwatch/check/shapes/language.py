@@ -8,7 +8,7 @@ blanks in place of what is unusable. The type may accept less than `read`, never
 import copy
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -86,7 +86,7 @@ class Value(Shape):
         if type(value) is float and value.is_integer():
             value = int(value)  # JavaScript has one kind of number
         try:
-            return msgspec.convert({"value": value}, self._holder()).value
+            return msgspec.structs.astuple(msgspec.convert({"value": value}, self._holder()))[0]
         except ValueError:
             return value if self._also and self._also(value) else self._refuse(path, found, self._expected)
 
@@ -317,7 +317,7 @@ class Whole(Exact):
 class OneOf(Shape):
     """Objects told apart by the member `field`. `otherwise` must have that member among its own."""
 
-    def __init__(self, field: str, variants: dict[str, Exact], otherwise: Exact | None = None) -> None:
+    def __init__(self, field: str, variants: Mapping[str, Exact], otherwise: Exact | None = None) -> None:
         self.field, self._otherwise = field, otherwise
         self.variants = {tag: shape.tagged(field, tag) for tag, shape in variants.items()}
 

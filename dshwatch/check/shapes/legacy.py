@@ -1,4 +1,4 @@
-"""Spellings from before the first release, which the migration from v0 still understands."""
+"""Other spellings that a migration understands, nearly all from before the first release."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ _MESSAGE_ID = "legacy-message"
 def modernise(row: Json, version: int, session_id: str) -> Json:
     """The row as the migration would spell it. A row that is not old, or is malformed, is returned as it is."""
     kind, data = row.get("type"), row.get("data")
+    if version == 3 and kind == "tool/result" and type(data) is dict:
+        return row | {"data": _wrapped(data)}
     if version > 1 or type(kind) is not str or type(data) is not dict:
         return row
     if version == 0:
@@ -25,6 +27,17 @@ def modernise(row: Json, version: int, session_id: str) -> Json:
 
 def _without(data: Json, *names: str) -> Json:
     return {key: value for key, value in data.items() if key not in names}
+
+
+def _wrapped(data: Json) -> Json:
+    """The migration from v3 lets a result through that is already spelt as in v4."""
+    match data.get("message"):
+        case {"role": "tool", "toolCallId": call, "content": list(content)} as message:
+            failed = {"isError": message["isError"]} if "isError" in message else {}
+            block = {"type": "tool-result", "toolCallId": call, "content": content, **failed}
+            rest = _without(dict(message), "toolCallId", "isError")
+            return data | {"message": rest | {"role": "user", "content": [block]}}
+    return data
 
 
 def _event(kind: str, data: Json, message_id: str) -> tuple[str, Json]:
