@@ -139,14 +139,13 @@ class LogReader:
     def _flaw(self, flaw: Flaw, size: int) -> Iterator[Batch | Mishap]:
         settled = flaw.end < size
         rescued = flaw.rescued[: flaw.rescued.rfind(b"\n") + 1]
-        if settled:
-            self._offset = flaw.end
-        elif rescued:
-            self.at_rest = False  # these rows would come again with the rest of their frame
         if rescued:
+            self.at_rest = False  # at the end of the file, these rows would come again with their frame
             yield Batch(b"".join([*self._partial, rescued]))
         if settled or rescued:
             self._partial = []
+        if settled:
+            self._offset, self.at_rest = flaw.end, True
         yield Mishap(flaw.kind, f"{flaw.end - flaw.start:,} bytes at offset {flaw.start:,}", settled)
 
     def _unfinished_line(self, size: int) -> Iterator[Batch | Mishap]:

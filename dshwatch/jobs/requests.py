@@ -42,7 +42,7 @@ def restore_job(scanner: Scanner, wanted: str, named: str | None, force: bool) -
     every = backups.all()
     session_id = session_with_backups(scanner, every, wanted)
     own = [backup for backup in every if backup.session == session_id and backup.log_of(session_id)]
-    before_changes = [backup for backup in own if backup.reason != "checkpoint"]
+    before_changes = [backup for backup in own if backup.reason != "checkpoint" and backup.applied]
     if not named and not own:
         raise UsageError("; ".join([f"there is no backup of {session_id}", *backups.damaged]))
     backup = backups.get(named) if named else (before_changes or own)[-1]

@@ -25,6 +25,7 @@ _MENTIONS = ("callId", "rootCallId", "parentCallId")
 
 
 class _Chain(Struct):
+    reply: Line
     block: Json
     written_id: str
     """The id that the reply had, or "" for any unusable one."""
@@ -90,13 +91,14 @@ class _Step:
             reply.edit(self._reason)
         spoken_for = {_usable(block.get("id")) for block in blocks}
         for at, block in enumerate(blocks):
+            assert reply
             copies = streams[at] if len(streams) == len(blocks) else []
             written = _usable(block.get("id"))
             streamed = [one for copy in copies if (one := _usable(copy.get("id"))) not in spoken_for]
             free = [one for one in (written, *streamed) if one and one not in self._taken]
-            call_id = free[0] if free else self._case.derive("call_", reply and reply.seq, at)
+            call_id = free[0] if free else self._case.derive("call_", reply.seq, at)
             self._taken.add(call_id)
-            self._chains.append(_Chain(block, written))
+            self._chains.append(_Chain(reply, block, written))
             set_identity([block, *copies], call_id, self._name(block, copies))
         for at, copies in enumerate(streams if len(streams) != len(blocks) else []):
             found = [one for copy in copies if (one := _usable(copy.get("id")))]
@@ -153,7 +155,7 @@ class _Step:
                 chains[0].result = line
         for at, line in enumerate(uncited):
             call_id = _usable(result_id(line))
-            open_chains = [chain for chain in self._chains if not chain.result]
+            open_chains = [one for one in self._chains if not one.result and one.reply.number < line.number]
             named = [chain for chain in open_chains if chain.called_as == call_id]
             candidates = named or ([] if call_id else open_chains)
             unstarted = as_object(line.data.get("error")).get("code") == "TOOL_NOT_STARTED"

@@ -1,5 +1,6 @@
 """A log with rounds of repairs laid over it. Nothing is stored: each reading replays them in bounded memory."""
 
+import functools
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -46,21 +47,24 @@ class Draft:
 
     def __init__(self, source: "Source | Draft", mend: Mend, case: Case, moves: bool) -> None:
         self._source, self._mend, self._case, self._moves = source, mend, case, moves
-        self._seed_length: int | None = None
         self.edited = False
         """Whether this round, when last read, changed anything."""
         self.disturbs_cache = False
         """Whether any round shifted seqs or touched the inbox, both of which the harness caches."""
 
+    @functools.cached_property
+    def _seed_length(self) -> int | None:
+        """The header comes first, but where a fork's inherited part now ends takes a whole pass to know."""
+        if "seedLength" not in next(self._source(), Line(b"")).row:
+            return None
+        trial = Renumbering(self._case.version)
+        deque(trial.apply(self._mended(None)), maxlen=0)
+        return trial.seed_length
+
     def __call__(self, journal: Journal | None = None) -> Iterator[Line]:
         lines = self._mended(journal)
         if self._moves:
-            version = self._case.version
-            if self._seed_length is None and "seedLength" in next(self._source(), Line(b"")).row:
-                trial = Renumbering(version)
-                deque(trial.apply(self._mended(None)), maxlen=0)
-                self._seed_length = trial.seed_length
-            lines = Renumbering(version).apply(lines, self._seed_length)
+            lines = Renumbering(self._case.version).apply(lines, self._seed_length)
         number, origin = 0, None
         for line in lines:
             if line.action:

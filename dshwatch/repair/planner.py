@@ -1,6 +1,8 @@
 """Finds the rounds of repairs that clear every fault of a log. Mending one fault often uncovers the next."""
 
+from collections import Counter
 from collections.abc import Callable
+from itertools import zip_longest
 
 from msgspec import Struct, field
 
@@ -25,7 +27,8 @@ from dshwatch.repair import (
 from dshwatch.repair.draft import Draft
 from dshwatch.repair.lines import Case, Json, Mend, Source
 
-_MAX_ROUNDS = 80
+_MAX_USES = (4, 8)
+"""How often one lossless, or lossy, repair may be applied. It keeps two from undoing each other for ever."""
 
 
 class _Repair(Struct, frozen=True):
@@ -139,6 +142,16 @@ def _explain(codes: set[str]) -> str:
     return f"no lossless repair clears {', '.join(sorted(codes))}"
 
 
+def _choose(faults: list[Finding], salvage: bool, spent: set[_Repair]) -> _Repair | None:
+    codes = {fault.code for fault in faults}
+    if not salvage and codes & {"row-unreadable", "frame-damaged"}:
+        return None
+    for repair in _BYTES if codes.intersection(_BEFORE_ALL_ELSE) else _BYTES + _ROWS:
+        if (salvage or not repair.lossy) and repair not in spent and any(map(repair.clears, faults)):
+            return repair
+    return None
+
+
 def plan(
     source: Source,
     outcome: Outcome,
@@ -154,45 +167,35 @@ def plan(
     """
     result, salvage, version = Plan(), hints is not None, outcome.format
     obstacles: set[str] = set()
+    uses: Counter[_Repair] = Counter()
     idle: set[_Repair] = set()
-    current: Source | Draft = source
-    checked = None
-    for _ in range(_MAX_ROUNDS):
+    while True:
         faults = [one for one in outcome.findings if one.is_fault and wanted(one)]
         faults += [one for one in outcome.findings if salvage and one.code == "no-system-prompt"]
         if any(one.code == "not-checked" for one in outcome.findings):
             return Plan(obstacle="part of the log could not be checked")
         if not faults:
-            if result.draft and checked is not result.draft:
-                check(result.draft, version)
             return result
-        codes = {fault.code for fault in faults}
-        repairs = _BYTES if codes & set(_BEFORE_ALL_ELSE) else _BYTES + _ROWS
-        usable = (
-            one
-            for one in repairs
-            if any(map(one.clears, faults)) and one not in idle and (salvage or not one.lossy)
-        )
-        repair = next(usable, None)
-        if repair is None or (not salvage and codes & {"row-unreadable", "frame-damaged"}):
-            break
+        worn = {repair for repair, count in uses.items() if count == _MAX_USES[repair.lossy]}
+        if (repair := _choose(faults, salvage, idle | worn)) is None:
+            obstacle = "; ".join(sorted(obstacles)) or _explain({fault.code for fault in faults})
+            return Plan(steps=result.steps, obstacle=obstacle)
         theirs = [fault for fault in faults if fault.code in repair.codes]
         flagged = {
-            row: (one, seq) for one in theirs for row, seq in zip(one.rows, one.seqs or [0], strict=False)
+            row: (one, seq) for one in theirs for row, seq in zip_longest(one.rows, one.seqs, fillvalue=0)
         }
+        current = result.draft or source
         case = Case(version, session_id, current, flagged, obstacles, hints or {})
-        checked = draft = Draft(current, repair.mend, case, repair.moves)
+        draft = Draft(current, repair.mend, case, repair.moves)
+        idle.add(repair)
         try:
             after = check(draft, version)
         except (LookupError, TypeError, AttributeError, RecursionError):
-            idle.add(repair)  # it met a row that is malformed in some other way too
-            continue
+            continue  # it met a row that is malformed in some other way too
         if draft.edited or repair.mend is framing.rewrite:
-            result.draft, current, outcome, idle = draft, draft, after, set()
+            uses[repair] += 1
+            result.draft, outcome, idle = draft, after, set()
             result.steps += _steps(theirs, result.steps)
-        else:
-            idle.add(repair)
-    return Plan(steps=result.steps, obstacle="; ".join(sorted(obstacles)) or _explain(codes))
 
 
 def _steps(findings: list[Finding], done: list[Step]) -> list[Step]:

@@ -60,8 +60,8 @@ def retries(c):
 
 
 @feature
-def sub_calls(c):
-    call = c.call(c.reply(call_ids=[FRESH], name="run_code")[0])
+def sub_calls(c, call_id=FRESH):
+    call = c.call(c.reply(call_ids=[call_id], name="run_code")[0])
     root, kind = call["data"]["callId"], "tool/code-dispatch" if c.version < 3 else "tool/ptc-dispatch"
     outer = {"rootCallId": root, "parentCallId": root, "subCallId": f"{root}:code:1", "name": "read"}
     outer["arguments"] = {"path": "a"}
@@ -97,7 +97,10 @@ def compaction(c):
 
 @feature
 def pruned_result(c):
-    (result,) = c.tools()
+    prune(c, *c.tools())
+
+
+def prune(c, result):
     seq, data = result["seq"], copy.deepcopy(result["data"])
     c.add(
         "compaction/prune",

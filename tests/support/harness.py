@@ -34,17 +34,17 @@ def dsh(release=LATEST):
     return folder / "dsh"
 
 
-def _environment(home):
+def _environment(home, base=None):
     offline = {"DSH_TELEMETRY_DISABLED": "1", "DEEPSEEK_BASE_URL": model.url(), "DEEPSEEK_API_KEY": "none"}
-    return os.environ | offline | {"DSH_HOME": str(home)}
+    return (base or os.environ) | offline | {"DSH_HOME": str(home)}
 
 
 @contextlib.contextmanager
-def running(home, release=LATEST):
+def running(home, release=LATEST, environment=None):
     """Run a harness on `home` itself. Yields say(session id, prompt), which returns when the turn ends."""
     command = [dsh(release).with_name("python"), "-c", _DRIVER]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=_environment(home), **pipes) as process:
+    with subprocess.Popen(command, env=_environment(home, environment), **pipes) as process:
 
         def say(session_id, prompt):
             print(json.dumps([session_id, prompt]), file=process.stdin, flush=True)

@@ -16,7 +16,7 @@ def _containers(value):
     return [container for container in objects(value) + lists if container]
 
 
-def _change_member(row, rng):
+def change_member(row, rng):
     container = rng.choice(_containers(row))
     key = rng.choice(list(container) if isinstance(container, dict) else range(len(container)))
     action = rng.choice(["drop", "null", "retype", "retype", "add"])
@@ -66,7 +66,7 @@ def mutate(rows, rng):
     kind = rng.choice(sorted({row["type"] for row in rows[1:-2]}))
     at = rng.choice([at for at, row in enumerate(rows[:-2]) if row["type"] == kind])
     if rng.random() < 0.7:
-        return f"{kind}: {_change_member(rows[at], rng)}"
+        return f"{kind}: {change_member(rows[at], rng)}"
     action = rng.choice(["drop", "repeat", "swap"])
     other = min(at + rng.choice([1, 1, 2, 5]), len(rows) - 2)
     if action == "swap":

@@ -1,0 +1,244 @@
+"""The daemon, run as systemd would run it."""
+
+import fcntl
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support import faults, files, records
+from tests.support.conversation import Conversation
+from tests.support.user import wait_for
+
+
+def append_turn(conversation, path, call_ids=("fine",)):
+    count = len(conversation.rows)
+    files.append(path, files.frame(conversation.turn(call_ids).rows[count:]))
+
+
+def settle(user, daemon):
+    """Wait until the daemon has dealt with all that came before, by poisoning one more session."""
+    name = f"marker-{time.monotonic_ns()}"
+    user.write(faults.holed(name))
+    wait_for(lambda: name in daemon.poisoned())
+    return [one for one in daemon.poisoned() if not one.startswith("marker-")]
+
+
+def test_a_poisoned_session_is_announced_and_queued_once_without_its_text(user):
+    conversation = Conversation("victim", 4).turn()
+    path = user.write(conversation)
+    with user.daemon() as daemon:
+        assert (
+            "dshwatch: 1 session: 1 healthy, 0 warning, 0 repairable, 0 blocked; 0 jobs pending\n"
+            in daemon.log
+        )
+        assert user.json("status")["daemon"]["pid"] == daemon.process.pid
+        assert "already watches" in user.run("daemon", expect=2).stderr
+        append_turn(conversation, path, [""])
+        wait_for(daemon.poisoned)
+        daemon.wait_for_systemd(b"1 repairable, 0 blocked; 1 job pending")
+        append_turn(conversation, path, [""])
+        assert settle(user, daemon) == ["victim"]
+        assert not any(word in daemon.log + daemon.notes.read_text() for word in ("KEEP", "A title"))
+    with user.daemon() as daemon:
+        assert settle(user, daemon) == ["victim"]
+    assert [job["session"] for job in user.json("jobs")["jobs"]] == ["victim"]
+    assert not list(user.home.rglob("*.lock"))
+
+
+def test_a_first_scan_past_the_budget_is_marked_partial_and_is_one_summary(user):
+    for number in range(30):
+        user.write(faults.poisoned(f"s{number}"))
+    with user.daemon("daemon.startup_budget_ms = 0") as daemon:
+        assert "(partial scan: 0 of 30)" in daemon.log
+        wait_for(lambda: "30 repairable, 0 blocked; 30 jobs pending\n" in daemon.log and daemon.poisoned())
+        assert [len(note["sessions"]) for note in daemon.events("poisoned")] == [30]
+
+
+def test_an_append_costs_only_its_frames_and_a_restart_reads_no_unchanged_log(user):
+    conversation = Conversation("big", 4).turn()
+    conversation.say(os.urandom(3_000_000).hex())
+    path = user.write(conversation)
+
+    def bytes_read(daemon):
+        return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
+
+    with user.daemon() as daemon:
+        append_turn(conversation, path)
+        settle(user, daemon)
+        time.sleep(1.5)
+        before = bytes_read(daemon)
+        append_turn(conversation, path)
+        settle(user, daemon)
+        assert bytes_read(daemon) - before < path.stat().st_size / 4
+    with user.daemon("daemon.startup_budget_ms = 0") as daemon:
+        assert "3 sessions" in daemon.log and "partial" not in daemon.log
+
+
+@pytest.mark.parametrize("how", ["rewritten", "replaced"])
+def test_a_log_that_is_not_merely_longer_is_read_afresh(user, how):
+    path = user.write(conversation := Conversation("victim", 4).turn())
+    with user.daemon() as daemon:
+        append_turn(conversation, path)
+        settle(user, daemon)
+        data = b"".join(files.frames(Conversation("victim", 4).turn([""]).turn().turn().rows))
+        (path if how == "rewritten" else user.root / "new").write_bytes(data)
+        if how == "replaced":
+            (user.root / "new").rename(path)
+        assert wait_for(lambda: "victim" in daemon.poisoned())
+
+
+def test_a_home_may_be_missing_deleted_and_replaced(user):
+    shutil.rmtree(user.home)
+    with user.daemon() as daemon:
+        assert settle(user, daemon) == []
+        shutil.rmtree(user.home)
+        assert settle(user, daemon) == []
+        user.home.rename(user.root / "old")
+        assert settle(user, daemon) == []
+
+
+def test_lost_events_are_made_up_for(user):
+    path = user.write(conversation := Conversation("victim", 4).turn())
+    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    with user.daemon() as daemon:
+        daemon.process.send_signal(signal.SIGSTOP)
+        for number in range(min(limit, 100_000) + 10):
+            files.append(path.with_name(f"noise-{number % 2}"), b"x")
+        append_turn(conversation, path, [""])
+        daemon.process.send_signal(signal.SIGCONT)
+        assert wait_for(daemon.poisoned) == ["victim"]
+
+
+def test_without_watches_it_sweeps(user):
+    (user.root / "sitecustomize.py").write_text(
+        "from watchdog.observers import Observer\n"
+        "def schedule(*args, **options): raise OSError(28, 'inotify watch limit reached')\n"
+        "Observer.schedule = schedule\n"
+    )
+    with user.daemon(PYTHONPATH=str(user.root)) as daemon:
+        assert settle(user, daemon) == []
+        assert "watch limit reached" in daemon.log
+
+
+@pytest.mark.parametrize("notifier", [["sleep", "60"], ["false"], ["/no/such/program"]])
+def test_a_hanging_or_failing_notifier_does_not_stall_watching(user, notifier):
+    with user.daemon("", notifier) as daemon:
+        for count in (1, 2):
+            user.write(faults.poisoned(f"s{count}"))
+            assert daemon.wait_for_systemd(f"{count} repairable".encode())
+
+
+def test_watchdog_pings_stop_while_the_loop_hangs(user):
+    user.write(Conversation("s", 4).turn())
+    with user.daemon(WATCHDOG_USEC="300000") as daemon:
+        daemon.wait_for_systemd(b"WATCHDOG=1")
+        database = sqlite3.connect(user.state / "jobs.db", isolation_level=None)
+        database.execute("BEGIN EXCLUSIVE")
+        user.write(faults.poisoned())
+        daemon.systemd.settimeout(1)
+        with pytest.raises(TimeoutError):
+            for _ in range(200):
+                daemon.systemd.recv(4096)
+        database.close()
+        daemon.systemd.settimeout(30)
+        daemon.wait_for_systemd(b"WATCHDOG=1")
+        daemon.process.terminate()
+        daemon.wait_for_systemd(b"STOPPING=1")
+
+
+@pytest.mark.parametrize("auto_run", [False, True])
+def test_when_the_harness_stops_it_says_so_and_runs_the_queue_only_if_told_to(user, auto_run):
+    path = user.write(conversation := Conversation("victim", 4).turn())
+    with path.with_name("session.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with user.daemon(f"jobs.auto_run = {str(auto_run).lower()}") as daemon:
+            append_turn(conversation, path, [""])
+            wait_for(daemon.poisoned)
+            assert not daemon.events("ready")
+            lock.close()
+            (ready,) = wait_for(lambda: daemon.events("ready"))
+            assert ready["jobs"][0]["session"] == "victim"
+            assert wait_for(lambda: len(user.json("jobs")["jobs"]) == (not auto_run))
+    user.run("scan", expect=int(not auto_run))
+
+
+@pytest.mark.parametrize(
+    "words", [("jobs", "cancel", "--all"), ("undo", "--now"), ("restore", "victim", "--now")]
+)
+def test_what_the_user_took_back_is_not_queued_again_until_the_log_changes(user, words):
+    path = user.write(conversation := faults.poisoned())
+    with user.daemon("daemon.sweep_seconds = 0.3") as daemon:
+        wait_for(lambda: user.json("jobs")["jobs"])
+        if words[0] != "jobs":
+            user.run("run-pending", expect=0)
+        user.run(*words, expect=0)
+        time.sleep(3)
+        settle(user, daemon)
+        assert user.json("jobs")["jobs"] == []
+        append_turn(conversation, path)
+        assert wait_for(lambda: user.json("jobs")["jobs"])
+
+
+def test_an_upgrade_and_the_store_have_events_of_their_own(user):
+    conversation = Conversation("old", 0).turn()
+    faults.stale_descriptor(conversation)
+    with user.daemon() as daemon:
+        path = user.write(conversation)
+        assert wait_for(lambda: daemon.events("upgrade"))[0]["sessions"][0]["id"] == "old"
+        stray = shutil.copy(path, path.parent.parent / "copy.jsonl.zstd")
+        assert wait_for(lambda: daemon.events("store"))[0]["checks"][0]["path"] == str(stray)
+        assert [job["kind"] for job in wait_for(lambda: user.json("jobs")["jobs"])] == ["store"]
+        assert not daemon.poisoned()
+
+
+def test_a_bloated_cache_is_reported_and_queued_again_but_a_new_orphan_stays(user):
+    for name in ("a", "b"):
+        user.write(Conversation(name, 4).turn())
+    bloated = records.record("word " * 400_000)
+    path, orphan = (
+        records.write_record(user.home, "a", bloated),
+        records.write_record(user.home, "away", records.record()),
+    )
+    line = "projection cache: 2.0 MB reclaimable in 2 of 2 records; stop the harness and run `dshwatch run-pending`\n"
+    with user.daemon("daemon.startup_budget_ms = 5000") as daemon:
+        assert line in daemon.log
+        for _ in range(2):
+            wait_for(lambda: user.json("jobs")["jobs"])
+            user.run("run-pending", expect=0)
+            assert path.stat().st_size < 6000 and orphan.exists()
+            records.write_record(user.home, "a", bloated)
+        wait_for(lambda: user.json("jobs")["jobs"])
+    with sqlite3.connect(user.state / "index.db") as index:
+        index.execute(
+            "UPDATE facts SET value = ? WHERE shelf = 'orphans'", (b"%d" % (time.time() - 8 * 86400),)
+        )
+    user.run("run-pending", expect=0)
+    assert not orphan.exists()
+
+
+@pytest.mark.skipif(not shutil.which("dbus-daemon"), reason="needs D-Bus")
+def test_a_desktop_notification_arrives_with_markup_escaped(user):
+    from jeepney import new_method_return
+    from jeepney.bus_messages import message_bus
+    from jeepney.io.blocking import open_dbus_connection
+
+    address = f"unix:path={user.root}/bus"
+    command = ["dbus-daemon", "--session", "--nofork", "--print-address", f"--address={address}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as bus:
+        try:
+            bus.stdout.readline()
+            with open_dbus_connection(address) as desktop, user.daemon(DBUS_SESSION_BUS_ADDRESS=address):
+                desktop.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))
+                user.write(faults.poisoned("<b>会话\x1b"))
+                while len((call := desktop.receive(timeout=20)).body) != 8:
+                    pass
+                desktop.send(new_method_return(call, "u", (1,)))
+        finally:
+            bus.terminate()
+    assert call.body[4].startswith("&lt;b&gt;会话\\x1b: repairable")
