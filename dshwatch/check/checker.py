@@ -9,7 +9,7 @@ from dshwatch.check import deviations
 from dshwatch.check.catalogue import NEWEST_FORMAT
 from dshwatch.check.findings import Ledger, Outcome
 from dshwatch.check.formats import format_of, header_shape
-from dshwatch.check.rules.base import Identity, Row, Rules
+from dshwatch.check.rules.base import Identity, Row, Rules, spread
 from dshwatch.check.rules.calls import Calls
 from dshwatch.check.rules.compactions import Compactions
 from dshwatch.check.rules.content import Content
@@ -200,6 +200,8 @@ class Checker:
             ledger.report("v0-unknown-event-type", kind, writer=writer, upgrade=row.ignorable is True)
         elif row.ignorable is not True:
             ledger.report("unknown-event-type", kind, writer=writer, novel=f"type {kind}")
+        if row.sourceEventSeqs and spread(row.sourceEventSeqs, row.seq) is None:
+            ledger.report("payload-invalid", f"{kind}: sourceEventSeqs must name distinct earlier events")
         if row.surfaceOp and (ledger.version < 3 or row.ignorable is not True):
             self._surface.foreign(row)
 

@@ -37,7 +37,7 @@ def mend_header(line: Line, case: Case) -> None:
             header[name] = any(row.type == "session/end-seed" and row.data.get("inherited") for row in rows)
         elif name == "delegationDepth" and not has_parent:
             header[name] = 0
-        elif name == "type":
-            header[name] = "session"
+        elif name in ("type", "version"):
+            header[name] = "session" if name == "type" else case.version
         elif deviation.kind == "extra" or (deviation.optional and header[name] is None):
             del header[name]

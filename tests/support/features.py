@@ -9,6 +9,7 @@ FAILURE = {"message": "overloaded", "code": "RATE_LIMIT", "status": 429, "reques
 NOT_STARTED = (
     "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
 )
+NOT_STARTED_ERROR = {"name": "ToolNotStartedError", "code": "TOOL_NOT_STARTED"}
 FEATURES = []
 """Each adds rows to an open step, and leaves one open."""
 
@@ -303,8 +304,7 @@ def crash_and_resume(c):
     message = c.result_message(call_id, NOT_STARTED, True) | {
         "id": f"interrupted-tool-result-{call_id}-{c.seq}"
     }
-    error = {"name": "ToolNotStartedError", "code": "TOOL_NOT_STARTED"}
-    c.add("tool/result", c.here | {"message": message, "error": error}, surfaceOp="append")
+    c.add("tool/result", c.here | {"message": message, "error": NOT_STARTED_ERROR}, surfaceOp="append")
     c.close_turn({"kind": "interrupted"})
     c.add("session/end-seed", {})
     c.open_turn().request("resume")
@@ -323,6 +323,15 @@ def fork_here(c):
     else:
         c.header["isSeeded"] = True
     c.add("session/end-seed", {"inherited": True} if c.version > 1 else {})
+
+
+def fork_inside_a_step(c):
+    """From v4 a fork may be cut anywhere, and the harness closes what is open."""
+    call_id = c.open_turn().reply(call_ids=[FRESH])[0]["id"]
+    fork_here(c)
+    message = c.result_message(call_id, "Not started here", True) | {"id": f"forked-tool-result-{call_id}-{c.seq}"}
+    c.add("tool/result", c.here | {"message": message, "error": NOT_STARTED_ERROR}, surfaceOp="append")
+    c.close_turn({"kind": "forked"})
 
 
 def rich(session_id, version, seed, count=4):
@@ -347,5 +356,5 @@ def rich(session_id, version, seed, count=4):
             add(c)
         c.finish()
         if c.header.get("parentSession") is None and rng.random() < 0.2:
-            fork_here(c)
+            (fork_inside_a_step if version > 3 and rng.random() < 0.5 else fork_here)(c)
     return c.turn([])

@@ -16,10 +16,10 @@ def _containers(value):
     return [container for container in objects(value) + lists if container]
 
 
-def change_member(row, rng):
+def change_member(row, rng, rows=()):
     container = rng.choice(_containers(row))
     key = rng.choice(list(container) if isinstance(container, dict) else range(len(container)))
-    action = rng.choice(["drop", "null", "retype", "retype", "add"])
+    action = rng.choice(["drop", "null", "retype", "retype", "add", "borrow"])
     where = f"{key} of {sorted(container)[:6] if isinstance(container, dict) else 'an array'}"
     if action == "drop":
         del container[key]
@@ -27,6 +27,9 @@ def change_member(row, rng):
         container["extra"] = 1
     elif action == "add":
         container.append(copy.deepcopy(container[key]))
+    elif action == "borrow":  # a value that is right somewhere else
+        others = [holder[key] for holder in objects([*rows, row]) if key in holder] or [container[key]]
+        container[key] = copy.deepcopy(rng.choice(others))
     else:
         container[key] = None if action == "null" else copy.deepcopy(rng.choice(_OTHER_VALUES))
         action += f" to {container[key]!r}"
@@ -66,7 +69,7 @@ def mutate(rows, rng):
     kind = rng.choice(sorted({row["type"] for row in rows[1:-2]}))
     at = rng.choice([at for at, row in enumerate(rows[:-2]) if row["type"] == kind])
     if rng.random() < 0.7:
-        return f"{kind}: {change_member(rows[at], rng)}"
+        return f"{kind}: {change_member(rows[at], rng, rows[1:])}"
     action = rng.choice(["drop", "repeat", "swap"])
     other = min(at + rng.choice([1, 1, 2, 5]), len(rows) - 2)
     if action == "swap":

@@ -31,11 +31,12 @@ def _without(data: Json, *names: str) -> Json:
 
 def _wrapped(data: Json) -> Json:
     """The migration from v3 lets a result through that is already spelt as in v4."""
-    match data.get("message"):
-        case {"role": "tool", "toolCallId": call, "content": list(content)} as message:
+    message: Any = data.get("message")
+    match message:
+        case {"role": "tool", "toolCallId": call, "content": list(content)}:
             failed = {"isError": message["isError"]} if "isError" in message else {}
             block = {"type": "tool-result", "toolCallId": call, "content": content, **failed}
-            rest = _without(dict(message), "toolCallId", "isError")
+            rest = _without(message, "toolCallId", "isError")
             return data | {"message": rest | {"role": "user", "content": [block]}}
     return data
 
