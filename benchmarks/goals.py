@@ -134,7 +134,7 @@ def one_log(root, seed):
         )
         yield (
             "Its repair",
-            f"{repair:.2f} s, {repair / scan:.1f}x its scan, {repair / sound:.1f}x the sound one; {peak:.0f} MiB",
+            f"{repair:.2f} s, {repair / scan:.1f}x its scan, {peak:.0f} MiB",
             "3x, 300 MiB",
         )
 

@@ -44,7 +44,7 @@ def write(home, conversation, batch=None):
 
 
 def mixed(home, seed, sessions, steps=40, versions=(0, 3, 4), damaged=0.0):
-    """Lengths are log-normal around `steps`. A `damaged` share gets an empty call id or an unanswered call."""
+    """Lengths are log-normal around `steps`. A `damaged` share gets a faulty tool call."""
     rng = random.Random(seed)
     for number in range(sessions):
         one = Conversation(f"s{seed}-{number:05}", versions[number % len(versions)], rng.choice([8, 12, 24]))

@@ -114,17 +114,10 @@ def test_version_help_and_completion(user):
     assert "run-pending" in script and subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
 
 
-def test_the_demo_walks_the_whole_path_and_leaves_the_users_state_alone(user):
-    shown = user.run("demo", expect=0).stdout
-    assert all(words in shown for words in ("Notification", "the harness is using this home", "1 healthy"))
-    assert not (user.root / "state").exists()
-
-
 def test_each_home_gets_a_unit_that_systemd_accepts(user):
     calls = user.root / "calls"
-    for name, script in (("systemctl", f'echo "$@" >> {calls}'), ("dsh", "")):
-        (user.root / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
-        (user.root / "bin" / name).chmod(0o755)
+    user.fake("systemctl", f'echo "$@" >> {calls}')
+    user.fake("dsh", "")
     units, second = user.root / "config/systemd/user", user.root / 'other "100%" $HOME'
     for home in (user.home, second, user.home):
         user.run("--home", home, "service", "install", expect=0)

@@ -1,6 +1,7 @@
 """A kill, a full disk or an I/O error at every step of every kind of job."""
 
 import errno
+import importlib
 import itertools
 import os
 import shutil
@@ -8,13 +9,16 @@ import sys
 
 import pytest
 
+from dshwatch.check.formats import format_of
 from dshwatch.cli.main import main
-from dshwatch.jobs import executor
 from tests.support import faults, records
 from tests.support.conversation import Conversation
 
 KILLED, UNDISTURBED = 99, 98
-assert executor  # imported once here, not in each forked run
+importlib.import_module("dshwatch.jobs.executor")  # once here, not in each of the forked runs
+importlib.import_module("dshwatch.cli.jobs")
+for version in faults.ALL:
+    format_of(version)
 
 
 def _run(user, words, step=None, mishap=None):

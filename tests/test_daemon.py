@@ -205,7 +205,8 @@ def test_a_bloated_cache_is_reported_and_queued_again_but_a_new_orphan_stays(use
         records.write_record(user.home, "a", bloated),
         records.write_record(user.home, "away", records.record()),
     )
-    line = "projection cache: 2.0 MB reclaimable in 2 of 2 records; stop the harness and run `dshwatch run-pending`\n"
+    line = "projection cache: 2.0 MB reclaimable in 2 of 2 records; "
+    line += "stop the harness and run `dshwatch run-pending`\n"
     with user.daemon("daemon.startup_budget_ms = 5000") as daemon:
         assert line in daemon.log
         for _ in range(2):

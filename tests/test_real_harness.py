@@ -9,6 +9,7 @@ from tests.support import agent, differential, faults, files, harness, records
 from tests.support.conversation import Conversation
 from tests.support.user import User, wait_for
 
+KNOWN = "const known = (await ctx.loader.import('@deepseek-ai/dsh-session')).KNOWN_SESSION_EVENT_TYPES"
 pytestmark = pytest.mark.harness
 
 
@@ -20,15 +21,11 @@ def user(tmp_path):
 def wrap(user, plugin):
     """Install a harness that mounts this plugin too, as a newer or a hand-patched one would behave."""
     (user.root / "extra.mjs").write_text(
-        f"export const inject = ['loader']\nexport async function apply(ctx) {{ {plugin} }}"
+        f"export const inject = ['loader']\nexport async function apply(ctx) {{ {KNOWN}; {plugin} }}"
     )
     patch = user.root / "extra.yml"
     patch.write_text(json.dumps([{"insert": [{"id": "extra", "name": (user.root / "extra.mjs").as_uri()}]}]))
-    (dsh := user.root / "bin/dsh").unlink()
-    dsh.write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] && echo 0.4.0 && exit\nexec {harness.dsh()} --patch {patch} "$@"\n'
-    )
-    dsh.chmod(0o755)
+    user.fake("dsh", f'[ "$1" = --version ] && echo 0.4.0 && exit\nexec {harness.dsh()} --patch {patch} "$@"')
 
 
 @pytest.mark.parametrize(("version", "ids"), [(0, ","), (3, ""), (4, "same,same")])
@@ -97,7 +94,7 @@ def test_an_unknown_v4_event_is_a_fault_that_only_the_user_queues(user):
 def test_what_a_newer_harness_knows_is_no_fault(user):
     wrap(
         user,
-        "(await ctx.loader.import('@deepseek-ai/dsh-session')).KNOWN_SESSION_EVENT_TYPES.add('future/event')",
+        "known.add('future/event')",
     )
     for name in ("future/event", "acme/usage"):
         conversation = Conversation(name[0], 4).turn()
@@ -122,7 +119,7 @@ def test_an_older_harness_has_no_say_on_a_newer_format(tmp_path):
 def test_the_installed_harness_can_veto_a_repair_and_verify_reports_it(user):
     wrap(
         user,
-        "(await ctx.loader.import('@deepseek-ai/dsh-session')).KNOWN_SESSION_EVENT_TYPES.delete('sandbox/mode')",
+        "known.delete('sandbox/mode')",
     )
     user.write(Conversation("fine", 4).turn())
     user.write(faults.poisoned())

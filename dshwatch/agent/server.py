@@ -38,7 +38,7 @@ def _diagnose(scanner: Scanner, session_id: str | None) -> dict[str, Any]:
         live = [folder for folder in folders if activity.is_live(folder, stamp_of(folder.log))]
         sessions = scanner.report(live).sessions if live else []
     if len(sessions) != 1:
-        message = f"{len(sessions) or 'No'} sessions are live. Pass session_id; your own is $DSH_SESSION_ID in the shell."
+        message = f"{len(sessions)} sessions are live. Pass session_id; yours is the shell's $DSH_SESSION_ID."
         return _plain({"message": message, "candidates": [_summary(session) for session in sessions]})
     result = _plain(sessions[0])
     del result["title"]

@@ -11,6 +11,8 @@ from dshwatch.cli.jobs import require_some_or_all
 from dshwatch.cli.output import emit, say, warn
 from dshwatch.cli.reports import full_report, open_home
 from dshwatch.config import Settings
+from dshwatch.diagnose.copies import Comparison, compare
+from dshwatch.diagnose.foreign_backups import foreign_backups
 from dshwatch.diagnose.scan import Scanner, match_id
 from dshwatch.errors import DshwatchError, RefusedError, UsageError, explain
 from dshwatch.jobs import audit, checkpoints
@@ -62,8 +64,6 @@ def checkpoint(settings: Settings, args: Namespace) -> int:
 
 
 def _listing(scanner: Scanner) -> list[_Listed]:
-    from dshwatch.diagnose.foreign_backups import foreign_backups
-
     backups, present = (
         Backups(scanner.settings.state),
         {folder.id for folder in scanner.listing.folders.values()},
@@ -130,9 +130,16 @@ def list_backups(settings: Settings, args: Namespace) -> int:
     return 0
 
 
-def diff(settings: Settings, args: Namespace) -> int:
-    from dshwatch.diagnose.copies import compare
+def _verdict(found: Comparison) -> str:
+    ahead, behind = plural(found.first_ahead, found.unit), plural(found.second_ahead, found.unit)
+    if found.first_ahead and found.second_ahead:
+        return f"they differ after {found.shared}: the log has {ahead} more, the backup {behind}"
+    if found.second_ahead:
+        return f"the backup is {behind} ahead"
+    return f"the log is {ahead} ahead" if found.first_ahead else "same content"
 
+
+def diff(settings: Settings, args: Namespace) -> int:
     scanner = open_home(settings)
     listed, backups = _listing(scanner), Backups(settings.state)
     chosen = [one for one in listed if one.id == args.id and one.session] or _of_session(listed, args.id)
@@ -149,23 +156,13 @@ def diff(settings: Settings, args: Namespace) -> int:
         except (RefusedError, OSError) as error:
             results.append({"backup": one.id, "verdict": explain(error), "damaged": True})
             continue
-        ahead, behind = plural(found.first_ahead, found.unit), plural(found.second_ahead, found.unit)
-        verdict = {
-            (False, False): "same content",
-            (True, False): f"the log is {ahead} ahead",
-            (False, True): f"the backup is {behind} ahead",
-            (
-                True,
-                True,
-            ): f"they differ after {plural(found.shared, found.unit)}: {ahead} more in the log, {behind} in the backup",
-        }[bool(found.first_ahead), bool(found.second_ahead)]
         counts = {
             "shared": found.shared,
             "logAhead": found.first_ahead,
             "backupAhead": found.second_ahead,
             "unit": found.unit,
         }
-        results.append({"backup": one.id, "verdict": verdict, **counts})
+        results.append({"backup": one.id, "verdict": _verdict(found), **counts})
     if args.json:
         emit({"session": session.id, "comparisons": results})
     for one, result in [] if args.json else zip(chosen, results, strict=True):

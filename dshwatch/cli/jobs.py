@@ -1,12 +1,8 @@
 """The commands that queue jobs, and those that list, cancel and run them."""
 
 from argparse import Namespace
-from typing import Any
 
-from msgspec import UNSET
-
-from dshwatch import jsontext
-from dshwatch.cli.output import columns, emit, invocation, say, suggest, warn
+from dshwatch.cli.output import emit, invocation, say, suggest, warn
 from dshwatch.cli.reports import full_report, open_home
 from dshwatch.config import Settings
 from dshwatch.diagnose import advice
@@ -16,18 +12,11 @@ from dshwatch.errors import UsageError
 from dshwatch.jobs import audit, requests
 from dshwatch.jobs.backups import Backups
 from dshwatch.jobs.queue import Job, Queue
-from dshwatch.text import clip, plural
-
-_EDITS_SHOWN = 200
-
-
-def _name(job: Job) -> str:
-    subject = job.session or (job.source if job.kind == "undo" else f"the {job.target}")
-    return f"{'repair' if job.kind == 'store' else job.kind} {subject}"
+from dshwatch.text import plural
 
 
 def _show(job: Job) -> None:
-    say(f"job {job.id}: {_name(job)}" + (f": {job.message}" if job.message else ""), label=job.state)
+    say(f"job {job.id}: {job.name}" + (f": {job.message}" if job.message else ""), label=job.state)
 
 
 def _run(settings: Settings, args: Namespace, queue: Queue, only: set[int] | None) -> int:
@@ -54,57 +43,12 @@ def _run(settings: Settings, args: Namespace, queue: Queue, only: set[int] | Non
     return 4 if any(job.state in ("failed", "refused") for job in ended) else 0
 
 
-def _brief(value: Any) -> str:
-    return "nothing" if value is UNSET else clip(jsontext.for_display(value), 30)
-
-
-def _rehearse(settings: Settings, args: Namespace, jobs: list[Job]) -> int:
-    from dshwatch.jobs.executor import rehearse
-
-    results, refused = [], False
-    for job, work in rehearse(settings, jobs):
-        message, edits, changes = (
-            (work, [], []) if isinstance(work, str) else (work.message, work.edits, work.changes)
-        )
-        refused |= isinstance(work, str)
-        paths = [
-            {"path": str(one.path), "action": "remove" if one.content is None else "write"} for one in changes
-        ]
-        results.append(
-            {
-                "kind": job.kind,
-                "session": job.session,
-                "refused": isinstance(work, str),
-                "message": message,
-                "files": paths,
-                "edits": edits,
-            }
-        )
-        if args.json:
-            continue
-        say(f"{_name(job)}: {message}", label="refused" if isinstance(work, str) else "dry run")
-        for one in paths[:_EDITS_SHOWN]:
-            say(f"{one['action']} {one['path']}", 2, wrap=False)
-        for edit in [edit for edit in edits if edit.action != "lose"][:_EDITS_SHOWN]:
-            say(
-                f"{edit.action} {edit.type or 'a line'}{'' if edit.seq is None else f' at seq {edit.seq}'} ({edit.reason})",
-                2,
-            )
-            for change in edit.changes[:8]:
-                say(f"{clip(change.path, columns() - 6)}: {_brief(change.old)} -> {_brief(change.new)}", 4)
-        if max(len(edits), len(paths)) > _EDITS_SHOWN:
-            say("and more, which --json lists", 2)
-    if args.json:
-        emit({"jobs": results})
-    else:
-        say("Nothing was queued or changed.")
-    return 4 * refused
-
-
 def submit(settings: Settings, args: Namespace, jobs: list[Job]) -> int:
     """What every queueing command ends in."""
     if args.dry_run:
-        return _rehearse(settings, args, jobs)
+        from dshwatch.cli.dry_run import show
+
+        return show(settings, jobs, args.json)
     queue = Queue(settings.state)
     queue.add(jobs)
     if args.now and jobs:
@@ -161,9 +105,7 @@ def repair(settings: Settings, args: Namespace) -> int:
             step = advice.next_step(session, invocation(args))
             warn(f"{session.id} needs no repair" + (f"; {step}" if step else ""))
     if waiting:
-        warn(
-            f"left alone: {plural(waiting, 'session')} that will not survive an upgrade; --for-upgrade includes those"
-        )
+        warn(f"{plural(waiting, 'session')} will not survive an upgrade; --for-upgrade includes those")
     return submit(settings, args, jobs) or code
 
 

@@ -72,7 +72,8 @@ def _render_scan(report: Report, prefix: str) -> None:
     if problems:
         ranked = sorted(problems.items(), key=lambda pair: (-pair[1], pair[0]))
         say(", ".join(f"{count} {code}" for code, count in ranked), label="problems")
-    say(report.validator, label="validator")
+    verified = "" if report.verified is None else f", which judged {plural(report.verified, 'log')}"
+    say(report.validator + verified, label="validator")
     for step in advice.next_steps(report, prefix):
         say()
         suggest(step)

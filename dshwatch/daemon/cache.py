@@ -15,6 +15,14 @@ from dshwatch.text import size
 _SHARE_OF_TIME = 0.005
 
 
+def _line(survey: Survey, queued: bool) -> str:
+    return (
+        f"projection cache: {size(survey.reclaimable_bytes)} reclaimable "
+        f"in {survey.reclaimable_records} of {survey.records} records; "
+        f"stop the harness and run `dshwatch {'run-pending' if queued else 'cache reclaim --now'}`"
+    ) + partial_mark(survey.surveyed, survey.records)
+
+
 class CacheWatch:
     def __init__(self, scanner: Scanner, queue: Queue, errands: Errands) -> None:
         self._scanner, self._queue, self._errands = scanner, queue, errands
@@ -45,13 +53,6 @@ class CacheWatch:
                 job = Job("reclaim", "cache", by_daemon=True)
                 self._queue.offer([(job, f"{ours.reclaimable_records} {ours.reclaimable_bytes}")])
             if not self._reported:
-                print(
-                    f"projection cache: {size(survey.reclaimable_bytes)} reclaimable in {survey.reclaimable_records} of "
-                    f"{survey.records} records; stop the harness and run "
-                    f"`dshwatch {'run-pending' if worthwhile else 'cache reclaim --now'}`"
-                    + partial_mark(survey.surveyed, survey.records),
-                    file=sys.stderr,
-                    flush=True,
-                )
+                print(_line(survey, worthwhile), file=sys.stderr, flush=True)
         self._reported |= whole
         self._earliest = time.monotonic() + min(60, (time.thread_time() - spent) / _SHARE_OF_TIME)

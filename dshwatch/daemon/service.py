@@ -77,7 +77,7 @@ def _systemctl(*commands: tuple[str, ...]) -> str:
 
 
 def install(settings: Settings) -> tuple[Path, str]:
-    """systemd lacks the shell's environment, so the unit records the home, `dsh`, and the PATH that finds Node."""
+    """systemd lacks the shell's environment, so the unit records the home, `dsh` and the PATH."""
     program = find_program(settings)
     words = settings.command(
         *(("--dsh", program) if program and "--dsh" not in settings.flags else ()), "daemon"

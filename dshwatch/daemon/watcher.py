@@ -1,4 +1,4 @@
-"""Turns file events into a set of changed paths, and keeps watching when the folders themselves come and go."""
+"""Turns file events into a set of changed paths, also while the watched folders come and go."""
 
 import contextlib
 import logging

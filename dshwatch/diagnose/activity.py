@@ -12,7 +12,7 @@ class Activity:
         self._locks = locks.held_locks(home.sessions)
 
     def is_live(self, folder: Folder, stamp: Stamp | None) -> bool:
-        """Releases that write v0 take no lock: for those, it counts that a running one may have written it."""
+        """Releases that write v0 take no lock: it counts that a running one may have written it."""
         if folder.lock in self._locks:
             return True
         if not self.processes or not stamp or os.path.basename(folder.log).startswith("session.v"):

@@ -75,6 +75,7 @@ def as_markdown(lines: Iterable[Line], title: str, session_id: str) -> Iterator[
                 str(block.get("type"))
             )
             if label is None:
-                yield f"({_inline(block.get('type'))} {_inline(as_object(block.get('attachment')).get('name', ''))})\n\n"
+                name = as_object(block.get("attachment")).get("name", "")
+                yield f"({_inline(block.get('type'))} {_inline(name)})\n\n"
             if text := plain_text(block):
                 yield (label or "") + _fenced(text)

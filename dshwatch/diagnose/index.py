@@ -1,4 +1,4 @@
-"""A cache of what was learnt from files, so that unchanged ones are not read again. Losing it costs only time."""
+"""A cache of what was learnt from files. Losing it costs only the time to read them again."""
 
 import contextlib
 import os

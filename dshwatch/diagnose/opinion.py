@@ -1,9 +1,10 @@
-"""The installed harness as a second opinion. It is asked only when needed, and its answers are kept per version."""
+"""The installed harness as a second opinion. It is asked only when needed, and once per version."""
 
 import contextlib
 import functools
 import os
 import re
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,13 +43,7 @@ def release_order(version: str) -> tuple[int, ...]:
 
 
 def find_program(settings: Settings) -> str | None:
-    named = os.path.expanduser(settings.config.validator.dsh or "dsh")
-    if os.sep not in named and not any(os.path.lexists(f"{folder}/{named}") for folder in os.get_exec_path()):
-        if os.name == "posix":
-            return None  # spares the import below
-    import shutil
-
-    found = shutil.which(named)
+    found = shutil.which(os.path.expanduser(settings.config.validator.dsh or "dsh"))
     return found and os.path.abspath(found)
 
 

@@ -60,7 +60,7 @@ def clamp(document: Any, config: CacheConfig) -> bool | None:
 
 
 def _abridge(data: bytes, keep: int) -> tuple[bytes, int]:
-    """Leave out most of a long title input, and say how many bytes that was. Parsing it is nearly all the cost.
+    """Leave out most of a long title input, whose parsing is nearly all the cost, and count those bytes.
 
     What is left out is valid JSON. Whether it has needless escapes, only a reclaim checks.
     """

@@ -86,6 +86,8 @@ class Report(Struct):
     """The version of the harness that was consulted, or UNAVAILABLE and why."""
     store: Store
     sessions: list[Session]
+    verified: int | None = None
+    """With --verify, how many logs the installed harness judged."""
 
     @property
     def broken(self) -> bool:

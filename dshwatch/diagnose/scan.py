@@ -129,7 +129,7 @@ class Scanner:
             self.opinion.learn(novel)
 
     def find(self, ids: Iterable[str]) -> list[Session]:
-        """The sessions that these ids or prefixes name. Only their own logs are read, if their folders tell."""
+        """The sessions that these ids or prefixes name. If their folders tell, no other log is read."""
         folders = list(self.listing.folders.values())
         names = {folder.path: folder.id for folder in folders}
         matches = {wanted: match_id(wanted, names.values()) for wanted in ids}

@@ -11,7 +11,7 @@ from dshwatch.diagnose.entries import Entry
 from dshwatch.diagnose.report import Check, Severity, Store, worst
 from dshwatch.errors import explain
 from dshwatch.home.layout import LOCK_NAME, Home, Listing, generation, is_compressed, log_name
-from dshwatch.home.reader import open_regular
+from dshwatch.home.reader import NO_LINE_END, open_regular
 from dshwatch.home.settings import configured_compression
 
 PLACEMENT_CODES = ("wrong-encoding", "log-in-project-folder", "duplicate-session", "session-id-mismatch")
@@ -39,7 +39,7 @@ class _Copy(Struct):
 def hides(outcome: Outcome) -> bool:
     """Whether the harness leaves the session out of its list, for a header that it cannot read."""
     return any(
-        one.code == "header-invalid" or (one.code == "bad-framing" and "last" not in one.detail)
+        one.code == "header-invalid" or (one.code == "bad-framing" and one.detail != NO_LINE_END)
         for one in outcome.findings
     )
 

@@ -29,8 +29,8 @@ def _should_refuse(session: Session, migrates: bool) -> bool:
     return any(migrates or not check.upgrade_only for check in faults)
 
 
-def verify(scanner: Scanner, report: Report) -> int:
-    """Add a check for each disagreement. Return how many logs the harness judged."""
+def verify(scanner: Scanner, report: Report) -> None:
+    """Add a check for each disagreement."""
     outcomes = {one.path: scanner.entries[one.path] for one in report.sessions if one.format <= NEWEST_FORMAT}
     sessions = [one for one in report.sessions if one.path in outcomes and outcomes[one.path].stamp]
     samples = [Sample(one.path, one.id, outcomes[one.path].outcome.cwd, one.format) for one in sessions]
@@ -56,4 +56,4 @@ def verify(scanner: Scanner, report: Report) -> int:
             session.checks.append(Check.of(Finding("harness-disagrees", "it loads the log"), "warning"))
         session.severity = worst(session.checks)
     scanner.note_validator(report)
-    return len(refusals)
+    report.verified = len(refusals)

@@ -14,6 +14,7 @@ from dshwatch.home.layout import Stamp, is_compressed
 MAX_ROW = 64 << 20
 MAX_TEXT, MAX_RATIO = 1 << 30, 200
 """A log may expand to MAX_TEXT plus MAX_RATIO times its size. Real ones expand 3 to 10 times."""
+NO_LINE_END = "its last row has no line end"
 _PLAIN_CHUNK = 1 << 20
 _ANCHOR = 64
 
@@ -156,5 +157,5 @@ class LogReader:
             yield Mishap("torn", f"{len(line):,} bytes after the last line", settled=False)
         elif self._offset == size:
             self.at_rest = False
-            yield Mishap("framing", "its last row has no line end")
+            yield Mishap("framing", NO_LINE_END)
             yield Batch(line + b"\n")

@@ -1,4 +1,4 @@
-"""A job's whole effect as one journalled set of file changes: backed up first, and finished or undone after a crash."""
+"""A job's whole effect as one journalled set of file changes, backed up first."""
 
 import contextlib
 import os

@@ -188,12 +188,12 @@ def run_pending(
             raise
 
 
-def rehearse(settings: Settings, jobs: list[Job]) -> Iterator[tuple[Job, Work | str]]:
-    """What each job would do, or why it would not. It writes nothing in the home and takes no lock."""
+def rehearse(settings: Settings, jobs: list[Job]) -> Iterator[tuple[Job, Work, bool]]:
+    """What each job would do, and whether it is refused. It writes nothing in the home and takes no lock."""
     scanner = Scanner(settings)
     for job in jobs:
         with tempfile.TemporaryDirectory(prefix="dshwatch-") as scratch:
             try:
-                yield job, PREPARE[job.kind](job, scanner, Path(scratch))
+                yield job, PREPARE[job.kind](job, scanner, Path(scratch)), False
             except (DshwatchError, OSError) as error:
-                yield job, explain(error)
+                yield job, Work(explain(error)), True

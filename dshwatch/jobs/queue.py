@@ -52,6 +52,11 @@ class Job(Struct, rename="camel"):
     """The backup that it made."""
 
     @property
+    def name(self) -> str:
+        subject = self.session or (self.source if self.kind == "undo" else f"the {self.target}")
+        return f"{'repair' if self.kind == 'store' else self.kind} {subject}"
+
+    @property
     def key(self) -> bytes:
         return jsontext.dumps([self.kind, self.target, self.source if self.kind == "undo" else ""])
 
@@ -91,7 +96,7 @@ class Queue:
     def _start_afresh(self, error: Exception) -> None:
         self._db.close()
         aside = self._path.rename(self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
-        message = f"the job queue is damaged ({error}) and was moved to {aside}; backups are intact, but queue jobs anew"
+        message = f"the job queue is damaged ({error}), so it was moved to {aside}; backups are not affected"
         print(f"dshwatch: warning: {message}", file=sys.stderr)
         audit.append(self._state, audit.Record("queue", "failed", message))
         self._open()
@@ -139,7 +144,7 @@ class Queue:
     def offer(self, offers: list[tuple[Job, str]]) -> list[Job]:
         """The daemon's jobs, each with the signature of its target. Returns those that were queued.
 
-        It takes none that the user cancelled, restored or undid, or that failed, until that signature changes.
+        What the user cancelled, restored or undid, and what failed, waits until that signature changes.
         """
         taken = []
         with self._transaction() as db:

@@ -21,7 +21,7 @@ from dshwatch.jobs.work import Work, mend_workspaces
 from dshwatch.text import plural, size
 
 DAEMON_GRACE = 7 * 86400
-"""People move sessions away for a while, so the daemon's own job waits this long before it removes a record."""
+"""People move sessions away for a while, so the daemon's own job spares an orphan for this long."""
 
 
 def _recoded(source: str, destination: str, scratch: Path) -> Path:

@@ -1,4 +1,4 @@
-"""What the preparation of any job is given, and what it hands to the executor. Preparing changes nothing in the home."""
+"""What preparing a job takes, and hands to the executor. Preparing changes nothing in the home."""
 
 import os
 from collections.abc import Callable
@@ -61,7 +61,7 @@ def reset_record(home: Home, session_id: str) -> list[Change]:
 
 
 def mend_workspaces(home: Home, returning: list[Outcome], companion: bool) -> list[Change]:
-    """Put sessions that the harness had hidden back in their workspaces. Unless `companion`, also mend the file."""
+    """Put hidden sessions back in their workspaces. Unless it is a `companion`, also mend the file."""
     if not home.workspaces.is_file():
         return []
     data, stamp = records.read(home.workspaces)

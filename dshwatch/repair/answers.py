@@ -12,7 +12,8 @@ _CODE = "tool-call-unanswered"
 _OUTCOME_UNKNOWN_TEXT = (
     "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is "
     "unknown. Decide whether to retry from the tool semantics: retry only if the operation is read-only or "
-    "idempotent; if it may have side effects, first verify external state or ask the user. Do not retry blindly."
+    "idempotent; if it may have side effects, first verify external state or ask the user. "
+    "Do not retry blindly."
 )
 """The harness's own words for this result, which its models know."""
 

@@ -1,4 +1,4 @@
-"""Gives each tool call one sound id and name in every copy: stream, reply, call, result and what lies between."""
+"""Gives each tool call one sound id and name in every copy: stream, reply, call and result."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -158,7 +158,7 @@ class _Step:
             open_chains = [one for one in self._chains if not one.result and one.reply.number < line.number]
             named = [chain for chain in open_chains if chain.called_as == call_id]
             candidates = named or ([] if call_id else open_chains)
-            unstarted = as_object(line.data.get("error")).get("code") == "TOOL_NOT_STARTED"
+            unstarted = _says_not_started(line)
             begun = [chain for chain in candidates if chain.call and chain.call.number < line.number]
             candidates = (
                 [chain for chain in candidates if not chain.call] if unstarted else begun or candidates
@@ -199,12 +199,14 @@ class _Step:
         if not chain.result:
             return
         _rename_result(chain.result, block["id"], self._reason)
-        if not chain.call and as_object(chain.result.data.get("error")).get("code") != "TOOL_NOT_STARTED":
-            if self._reason == "tool-call-mismatch":
-                place = {key: chain.result.data.get(key) for key in ("turn", "step")}
-                self._lines.insert(
-                    self._lines.index(chain.result), Line.new("tool/call", place | identity, self._reason)
-                )
+        if not chain.call and self._reason == _MISMATCH and not _says_not_started(chain.result):
+            place = {key: chain.result.data.get(key) for key in ("turn", "step")}
+            call = Line.new("tool/call", place | identity, _MISMATCH)
+            self._lines.insert(self._lines.index(chain.result), call)
+
+
+def _says_not_started(result: Line) -> bool:
+    return as_object(result.data.get("error")).get("code") == "TOOL_NOT_STARTED"
 
 
 def _rename_result(line: Line, call_id: str, reason: str) -> None:
@@ -221,8 +223,8 @@ def relink(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         if flagged := [case.flagged[line.number][0].code for line in step if line.number in case.flagged]:
             step = _Step(step, case, flagged[0]).mend(renamed)
         for line in step:
-            if renamed and b'"replace"' in line.raw and line.type == "tool/result":
-                if (original := replaced_seq(line)) in renamed:
-                    renamed[line.seq] = renamed[original]
-                    _rename_result(line, renamed[original], "tool-call-id-empty")
+            rewrites = renamed and line.type == "tool/result" and b'"replace"' in line.raw
+            if rewrites and (original := replaced_seq(line)) in renamed:
+                renamed[line.seq] = renamed[original]
+                _rename_result(line, renamed[original], "tool-call-id-empty")
             yield line

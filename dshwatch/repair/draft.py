@@ -1,4 +1,4 @@
-"""A log with rounds of repairs laid over it. Nothing is stored: each reading replays them in bounded memory."""
+"""A log with rounds of repairs laid over it. Each reading replays them, in bounded memory."""
 
 import functools
 from collections import deque

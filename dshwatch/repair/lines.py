@@ -1,4 +1,4 @@
-"""What repairs work on: a stream of lines that are parsed only when asked, and remember what was done to them."""
+"""What repairs work on: lines that are parsed only when asked, and remember what was done to them."""
 
 import hashlib
 import re
@@ -63,7 +63,7 @@ class Line:
         return as_object(self.row.get("data"))
 
     def head(self) -> re.Match[bytes] | None:
-        """The type and seq as the harness spells them, unless the row has been parsed and may have changed."""
+        """The type and seq as the harness spells them, unless the row is parsed and may have changed."""
         return _HEAD.match(self.raw) if self._row is None else None
 
     @property
@@ -130,7 +130,7 @@ class Case(Struct):
     _seen: dict[object, Any] = field(default_factory=dict)
 
     def ahead(self, look: Callable[[Iterator[Line], "Case"], T]) -> T:
-        """What `look` learns from a reading of its own. That is done once, however often the repair replays."""
+        """What `look` learns from a reading of its own. It is done once, however often a repair replays."""
         if look not in self._seen:
             self._seen[look] = look(self.source(), self)
         return cast(T, self._seen[look])
@@ -138,6 +138,13 @@ class Case(Struct):
     def derive(self, prefix: str, *facts: object) -> str:
         """An id that is the same whenever the same log is repaired."""
         return prefix + hashlib.sha256(ascii((self.session_id, *facts)).encode()).hexdigest()[:24]
+
+    def system_source(self) -> Json:
+        return (
+            self.plugin_source("@deepseek-ai/dsh-system-prompt")
+            if self.version < 4
+            else {"kind": "system-prompt"}
+        )
 
     def plugin_source(self, name: str) -> Json:
         return {"kind": "plugin", "plugin": name} if self.version < 4 else {"kind": f"plugin:{name}"}

@@ -43,7 +43,7 @@ def pieces(lines: list[Line]) -> Iterator[tuple[Line, str, Json]]:
 
 
 def with_attempts(lines: Iterable[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
-    """Cut the lines into single rows and whole attempts with the row that settles them, each with its chunks."""
+    """Single rows, and whole attempts up to the row that settles them. With each come its chunks."""
     part: list[Line] = []
     chunks: list[Line] = []
     for line in lines:

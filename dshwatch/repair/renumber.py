@@ -1,4 +1,4 @@
-"""The one renumbering: makes seqs dense after rows were inserted, moved or removed, and follows every reference."""
+"""The one renumbering: makes seqs dense again, and follows every reference."""
 
 import re
 from bisect import bisect_right, insort

@@ -7,6 +7,7 @@ from dshwatch.check.formats import format_of
 from dshwatch.check.shapes.language import Deviation, Path
 from dshwatch.check.shapes.late_events import CATALOG_ENTRY
 from dshwatch.check.shapes.legacy import modernise
+from dshwatch.repair.evident import filling
 from dshwatch.repair.lines import (
     CHUNK_TYPES,
     Case,
@@ -15,8 +16,6 @@ from dshwatch.repair.lines import (
     as_object,
     each_flagged,
     is_name,
-    objects_in,
-    text_blocks,
 )
 from dshwatch.repair.messages import result_body
 from dshwatch.repair.sources import mend_source
@@ -35,7 +34,7 @@ BOOKKEEPING = (
     "session/title-llm-request",
     "web/deepseek-search-llm-request",
 )
-"""Rows that hold neither a message nor a setting, and can go to the audit record if they are beyond mending."""
+"""Rows that hold neither a message nor a setting, and go to the audit record if beyond mending."""
 _FOR_THE_CALL_REPAIR = ("tool-call-id-empty", "tool-call-name-empty")
 _MEANINGFUL = (
     "toolFilter",
@@ -62,7 +61,7 @@ def _deviations(row: Json, version: int) -> list[Deviation]:
 
 def _put(row: Json, path: Path, value: Any) -> bool:
     holder = value_at(row, path[:-1])
-    if type(holder) not in (dict, list):
+    if type(holder) is not (list if type(path[-1]) is int else dict):
         return False
     holder[path[-1]] = value
     return True
@@ -149,69 +148,7 @@ def _fix(row: Json, deviation: Deviation, case: Case, seq: int) -> bool:
         return _remove(row, path)
     if source := source_path(kind, path):
         return _put(row, source, mend_source(value_at(row, source), case))
-    if (replacement := _evident(row, path, value, case, seq)) is not None:
-        return _put(row, path, replacement)
+    if found := filling(row, path, case, seq):
+        return _put(row, *found)
     optional = deviation.optional
     return optional is not None and optional[-1] not in _MEANINGFUL and _remove(row, optional)
-
-
-def _recorded_blocks(row: Json) -> list[Any]:
-    chunks = [as_object(record.get("chunk")) for record in objects_in(value_at(row, ("data", "stream")))]
-    return [chunk.get("block") for chunk in chunks if chunk.get("type") == "block-end"]
-
-
-def _evident(row: Json, path: Path, value: Any, case: Case, seq: int) -> Any:
-    """The one value that can be meant here, or a neutral one where it only concerns bookkeeping."""
-    kind = row["type"]
-    match path:
-        case ("seq" | "seq0",):
-            return seq
-        case ("time" | "time0",):
-            return round(value) if type(value) is float and abs(value) < 2**53 else 0
-        case ("surfaceOp",) if value is None and (kind != "user/message" or "sourceEventSeqs" not in row):
-            return "append"
-        case ("data",) if kind in ("session/end-seed", "step/start", "step/end", "turn/start"):
-            return {}
-        case ("data", "turn" | "step") if not kind.startswith("compaction/"):
-            return 1  # the repair of turns and steps then sets the right number
-        case ("data", "message", "content", *rest) if blocks := _recorded_blocks(row):
-            return value_at(blocks, tuple(rest))
-        case (*_, "content" | "summary") if type(value) in (str, dict):
-            return text_blocks(value) if type(value) is str else [value]
-        case (*_, "content", int()) if type(value) is str:
-            return text_blocks(value)[0]
-        case (*_, "usage", "inputTokens" | "outputTokens") if value is None:
-            return 0
-        case ("data", "message", "source") if kind == "tool/result":
-            return {"kind": "tool"}
-        case ("data", "message", "source", "kind") if kind in ("tool/result", "assistant/message"):
-            return "tool" if kind == "tool/result" else "model"
-        case ("data", "message", "source", *_) if kind == "system/message" and len(path) == 4:
-            plugin = {"kind": "plugin", "plugin": "@deepseek-ai/dsh-system-prompt"}
-            row["data"]["message"]["source"] = source = (
-                plugin if case.version < 4 else {"kind": "system-prompt"}
-            )
-            return source.get(str(path[-1]))
-        case ("data", "reason", "reason", *rest) if kind == "turn/end":
-            return (
-                "legacy"
-                if rest == ["kind"]
-                else {"kind": value if is_name(value) else "legacy"}
-                if not rest
-                else ""
-            )
-        case ("data", "reason", "error") if kind == "turn/end":
-            return {"message": value}
-        case ("data", "reason", "error", "code" | "message") if kind == "turn/end":
-            return "UNKNOWN"
-        case ("data", "reason") if kind == "request/header":
-            return "change"
-        case ("data", "messageSeqs", *_) if kind == "session/title":
-            row["data"]["messageSeqs"] = [seq]  # the repair of titles then cites the right rows
-            return [seq] if len(path) == 2 else seq if path[2] == 0 else None
-        case ("data", "source", *_) if kind == "session/title":
-            row["data"]["source"] = source = {
-                "kind": "fallback" if row["data"].get("messageSeqs") else "user"
-            }
-            return source if len(path) == 2 else source["kind"] if path[2] == "kind" else None
-    return None

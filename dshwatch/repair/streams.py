@@ -1,4 +1,4 @@
-"""Makes a reply's recorded stream agree with it. The reply is what the model is shown, so it never changes."""
+"""Makes a reply's recorded stream agree with it. The reply, which the model is shown, never changes."""
 
 from collections.abc import Iterable, Iterator
 

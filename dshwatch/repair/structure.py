@@ -138,11 +138,11 @@ class _Nesting:
                 self._finish(scope)
 
     def _emit(self, line: Line) -> None:
-        if not line.gone and (place := self._place(line)):
-            if any(line.data.get(key) != number for key, number in place.items()):
-                line.edit(_CODE)["data"] = line.data | place
-                if line.type == "tool/result":
-                    self._results[line.seq] = place
+        place = {} if line.gone else self._place(line)
+        if any(line.data.get(key) != number for key, number in place.items()):
+            line.edit(_CODE)["data"] = line.data | place
+            if line.type == "tool/result":
+                self._results[line.seq] = place
         self.out.append(line)
 
     def _place(self, line: Line) -> Json:

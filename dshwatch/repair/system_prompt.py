@@ -10,9 +10,7 @@ _MOVABLE = ("user/message", "steering/message", "session/title", "session/title-
 
 def _empty_prompt(step: Line, case: Case) -> Line:
     """What a migration puts there too. The harness fills it in at the next turn."""
-    plugin = {"kind": "plugin", "plugin": "@deepseek-ai/dsh-system-prompt"}
-    source = plugin if case.version < 4 else {"kind": "system-prompt"}
-    message = {"id": case.derive("system-"), "role": "system", "source": source, "content": []}
+    message = {"id": case.derive("system-"), "role": "system", "source": case.system_source(), "content": []}
     place = {key: step.data.get(key) for key in ("turn", "step")}
     return Line.new("system/message", place | {"message": message}, _CODE, surfaceOp="append")
 

@@ -329,7 +329,9 @@ def fork_inside_a_step(c):
     """From v4 a fork may be cut anywhere, and the harness closes what is open."""
     call_id = c.open_turn().reply(call_ids=[FRESH])[0]["id"]
     fork_here(c)
-    message = c.result_message(call_id, "Not started here", True) | {"id": f"forked-tool-result-{call_id}-{c.seq}"}
+    message = c.result_message(call_id, "Not started here", True) | {
+        "id": f"forked-tool-result-{call_id}-{c.seq}"
+    }
     c.add("tool/result", c.here | {"message": message, "error": NOT_STARTED_ERROR}, surfaceOp="append")
     c.close_turn({"kind": "forked"})
 

@@ -54,7 +54,7 @@ def running(home, release=LATEST, environment=None):
 
 
 def judge(home, ids, release=LATEST, mode="continue", plugins=()):
-    """What the harness makes of a copy of `home`: its listing, and per id a verdict with `error` if it fails."""
+    """What the harness makes of a copy of `home`: its listing, and a verdict per id, perhaps `error`."""
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         shutil.copytree(home, scratch / "home", ignore=shutil.ignore_patterns("profiles"))

@@ -84,7 +84,7 @@ def mutate(rows, rng):
 
 
 def mutant(seed, number, real_logs=()):
-    """The rows of one mutant and what was done to them. One in five starts from `real_logs`, if there are any."""
+    """The rows of one mutant and what was done to them. One in five starts from `real_logs`."""
     rng = random.Random(f"{seed}/{number}")
     session_id = f"m{number}"
     if real_logs and rng.random() < 0.2:

@@ -43,6 +43,12 @@ class User:
     def install(self, release):
         (self.root / "bin/dsh").symlink_to(harness.dsh(release))
 
+    def fake(self, name, script):
+        """Put a shell script of that name on the user's PATH."""
+        (path := self.root / "bin" / name).unlink(missing_ok=True)
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+
     @property
     def state(self):
         return next((self.root / "state/dshwatch").iterdir())

@@ -115,9 +115,11 @@ class Compactions(Rules):
                 self._fault("a checkpoint names no compaction")
 
     def _replacement(self, row: Row) -> None:
-        if self._priced and row.surfaceOp != "append" and self._priced[0] == self.ledger.row:
-            if self._priced[1:] != (row.surfaceOp.start, row.surfaceOp.end) or row.type == "system/message":
-                self.report("surface-invalid", "it replaces another range than the one just summarised")
+        priced, operation = self._priced, row.surfaceOp
+        if not priced or operation == "append" or priced[0] != self.ledger.row:
+            return
+        if priced[1:] != (operation.start, operation.end) or row.type == "system/message":
+            self.report("surface-invalid", "it replaces another range than the one just summarised")
 
     def conclude(self, ledger: Ledger) -> None:
         current = self._open

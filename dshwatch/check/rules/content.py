@@ -15,6 +15,8 @@ SENDABLE = {
     "assistant/message": ("text", "reasoning", "tool-call", "image", "file"),
 }
 SENDABLE_ELSEWHERE = ("text", "reasoning", "tool-call", "image", "file")
+_SENT_AS_STORED = {"assistant/message": ("text", "reasoning"), "system/message": ()}
+"""The harness renders the system prompt anew for each request."""
 _DIGEST = re.compile("sha256:([0-9a-f]{64})")
 
 
@@ -74,10 +76,12 @@ class Content(Rules):
             sent = [block.id, block.name, block.arguments]
             if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):
                 self.note(row.seq, "lone-surrogate")
-        elif self.suspect and (kind == "text" or (kind == "reasoning" and from_model)):
-            # The harness renders the system prompt anew for each request.
-            if row.type != "system/message" and has_lone_surrogate(block.text):
-                self.note(row.seq, "lone-surrogate")
+        elif (
+            self.suspect
+            and kind in _SENT_AS_STORED.get(row.type, ("text",))
+            and has_lone_surrogate(block.text)
+        ):
+            self.note(row.seq, "lone-surrogate")
 
     def offload(self, seq: int, indexes: list[int]) -> bool:
         images = self._images.get(seq, [])

@@ -105,15 +105,17 @@ class Choice(Value):
         return result
 
 
-class Optional(Shape):
-    """A member that may be left out. It then decodes to UNSET."""
-
+class _Around(Shape):
     def __init__(self, inner: Shape) -> None:
         self._inner = inner
 
     @property
     def annotation(self) -> Any:
         return self._inner.annotation
+
+
+class Optional(_Around):
+    """A member that may be left out. It then decodes to UNSET."""
 
     def blank(self) -> Any:
         return UNSET
@@ -143,15 +145,8 @@ class Absent(Optional):
         return UNSET
 
 
-class Lenient(Shape):
-    """Anything is accepted, and what does not fit `inner` decodes to blanks."""
-
-    def __init__(self, inner: Shape) -> None:
-        self._inner = inner
-
-    @property
-    def annotation(self) -> Any:
-        return self._inner.annotation
+class Lenient(_Around):
+    """Anything is accepted, and what does not fit decodes to blanks."""
 
     def blank(self) -> Any:
         return self._inner.blank()

@@ -10,7 +10,7 @@ _MESSAGE_ID = "legacy-message"
 
 
 def modernise(row: Json, version: int, session_id: str) -> Json:
-    """The row as the migration would spell it. A row that is not old, or is malformed, is returned as it is."""
+    """The row as the migration would spell it. Any other row is returned as it is."""
     kind, data = row.get("type"), row.get("data")
     if version == 3 and kind == "tool/result" and type(data) is dict:
         return row | {"data": _wrapped(data)}
