@@ -107,6 +107,16 @@ def test_output_fits_80_columns_and_titles_cannot_act_on_the_terminal(user):
         assert not set(shown) & set("\x1b\x07\x9b\u202e")
 
 
+def test_status_tells_what_runs_and_what_waits(user):
+    user.write(faults.poisoned())
+    user.run("repair", "--all", expect=0)
+    shown = user.run("status", expect=0).stdout
+    assert shown.startswith(
+        "dshwatch: 1 session: 0 healthy, 0 warning, 1 repairable, 0 blocked; 1 job pending"
+    )
+    assert shown.count("not running") == 2
+
+
 def test_version_help_and_completion(user):
     assert user.run("--version", expect=0).stdout == f"dshwatch {__version__}\n"
     assert "first steps" in user.run("--help", expect=0).stdout

@@ -160,7 +160,7 @@ def status(settings: Settings, args: Namespace) -> int:
         places = {"home": report.home, "state": str(settings.state), "validator": report.validator}
         emit({"health": health, "counts": counts, "store": report.store, "jobs": jobs} | running | places)
         return 0
-    say(health, wrap=False)
+    say(health)
     say(report.home, label="home", wrap=False)
     say(report.store.severity, label="store")
     say(f"running (pid {daemon})" if daemon else "not running", label="daemon")

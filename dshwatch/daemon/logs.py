@@ -72,6 +72,7 @@ class Logs:
     def adopt(self) -> None:
         """Take over what another process has put in the index, where that is newer than ours."""
         entries = self._scanner.entries
+        self._scanner.index.reopen()
         for path, theirs in self._scanner.index.load(LOGS, Entry).items():
             ours = entries.get(path)
             if ours is None or (theirs != ours and theirs.stamp == stamp_of(path)):

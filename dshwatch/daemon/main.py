@@ -20,7 +20,7 @@ from dshwatch.home import locks
 
 log = structlog.get_logger()
 
-_TICK_SECONDS = 2.5
+_TICK_SECONDS = 2
 _BREATH = 0.12
 """After file events, more are let gather: a turn of the loop costs about the same for one as for several."""
 _WAKE, _TICK, _SWEEP, _STOP = "wake", "tick", "sweep", "stop"

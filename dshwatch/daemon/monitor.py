@@ -1,5 +1,6 @@
 """Decides what to read, and when. All of it runs on the thread of the daemon's one loop."""
 
+import importlib
 import os
 import sys
 import time
@@ -49,6 +50,7 @@ class Monitor:
         sizes = scanner.stale(scanner.listing.folders.values())
         for version in {generation(path) for path in sizes} & set(range(NEWEST_FORMAT + 1)):
             format_of(version)
+        importlib.import_module("dshwatch.repair.planner")  # like the formats, not part of measuring
         deadline = time.monotonic() + budget
         for path in sorted(sizes, key=sizes.__getitem__):
             folder = scanner.listing.folders[os.path.dirname(path)]

@@ -4,10 +4,10 @@ import time
 
 from dshwatch.diagnose.activity import Activity
 from dshwatch.diagnose.scan import Scanner
-from dshwatch.home import processes
+from dshwatch.home import locks, processes
 
-_WHEN_ACTIVE, _WHEN_WAITING = 2.0, 15.0
-"""Seconds between searches of all processes: while logs change with no harness known, and while jobs wait."""
+_SEARCH_SECONDS = 2
+"""The least time between searches of all processes, while logs change and no harness is known."""
 
 
 class Presence:
@@ -16,6 +16,9 @@ class Presence:
         self._pids: list[int] = []
         self._looked = 0.0
         self._stopped = False
+        self._locks: dict[int, int] = {}
+        self._seen: set[int] = set()
+        self._seen_twice: set[int] = set()
 
     @property
     def running(self) -> bool:
@@ -27,19 +30,24 @@ class Presence:
         if activity.processes and pids != self._pids:
             self._scanner.opinion.saw_running(activity.processes)
         self._stopped = not pids and (self._stopped or self.running)
-        self._pids, self._looked = pids, time.monotonic()
+        self._pids, self._looked, self._locks = pids, time.monotonic(), activity.locks
         return activity
 
     def files_changed(self) -> None:
-        if not self.running and time.monotonic() - self._looked > _WHEN_ACTIVE:
+        if not self.running and time.monotonic() - self._looked > _SEARCH_SECONDS:
             self.look()
+
+    def _something_new(self) -> bool:
+        """A process is looked at twice, since at first it may not yet have become the harness."""
+        pids = processes.all_pids()
+        young = pids - self._seen_twice
+        self._seen, self._seen_twice = pids, pids & self._seen
+        held = locks.held_locks(self._scanner.home.sessions)
+        return held != self._locks or any(map(processes.is_harness, young))
 
     def has_stopped(self, jobs_wait: bool) -> bool:
         """True once for each time that the last harness ends."""
-        overdue = jobs_wait and time.monotonic() - self._looked > (
-            _WHEN_ACTIVE * 2 if self.running else _WHEN_WAITING
-        )
-        if overdue or not all(map(processes.is_running, self._pids)):
+        if not all(map(processes.is_running, self._pids)) or (jobs_wait and self._something_new()):
             self.look()
         stopped, self._stopped = self._stopped, False
         return stopped

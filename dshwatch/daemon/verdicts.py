@@ -1,5 +1,6 @@
 """Acts on what is known of each log and of the store: counts it, announces it, and queues its repair."""
 
+import time
 from collections.abc import Container
 
 import structlog
@@ -26,6 +27,7 @@ class Verdicts:
         self._severities: dict[str, Severity] = {}
         self._asked: dict[str, set[tuple[str, str]]] = {}
         """By folder, the faults that the installed harness has been asked about."""
+        self._reloaded = 0.0
         self.pending: list[Job] = []
 
     def health(self) -> str:
@@ -33,6 +35,9 @@ class Verdicts:
 
     def reload_jobs(self) -> bool:
         """Return whether any job has ended."""
+        if not self._queue.may_have_changed(self._reloaded):
+            return False
+        self._reloaded = time.time()
         before, self.pending = {job.id for job in self.pending}, self._queue.jobs()
         return not before <= {job.id for job in self.pending}
 

@@ -23,6 +23,11 @@ class Index:
         self._path = state / "index.db"
         self._db = self._open()
 
+    def reopen(self) -> None:
+        """For a long-lived process: the file may have been rebuilt, or have become usable again."""
+        self._db.close()
+        self._db = self._open()
+
     def _open(self, rebuilt: bool = False) -> sqlite3.Connection:
         try:
             private_folder(self._path.parent)

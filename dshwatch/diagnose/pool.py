@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from dshwatch.errors import DshwatchError
+
 T = TypeVar("T")
 _PER_FILE = 4000
 """What opening one more file costs, in bytes."""
@@ -24,7 +26,7 @@ def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) 
         yield from ((path, work(path)) for path in sizes)
         return
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
     batches: list[list[str]] = []
     room = 0
@@ -39,5 +41,7 @@ def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) 
     try:
         for done in as_completed([pool.submit(_run, work, batch) for batch in batches]):
             yield from done.result()
+    except BrokenExecutor as error:
+        raise DshwatchError("a worker process was killed, perhaps for lack of memory") from error
     finally:
         pool.shutdown(cancel_futures=True)

@@ -103,7 +103,7 @@ def health_line(severities: Iterable[Severity], pending: int | None, total: int 
     """With a `total` above the number of severities, the line is marked as partial."""
     counts = Counter(severities)
     known = counts.total()
-    line = f"dshwatch: {plural(known, 'session')}: " + ", ".join(
+    line = f"dshwatch: {plural(max(known, total), 'session')}: " + ", ".join(
         f"{counts[name]} {name}" for name in SEVERITIES
     )
     return (

@@ -111,7 +111,7 @@ class _Review:
                 self.say(code, "blocked" if not entry or entry.obstacle else "repairable", path)
         if well_encoded and outcome.id and outcome.format <= NEWEST_FORMAT and not hides(outcome):
             place = self._place(outcome)
-            if place != path and os.path.realpath(place) != path:
+            if place != path and not _is_alias(place, path):
                 copy.problem, copy.detail = "session-id-mismatch", f"its header says {place}"
         return copy
 
@@ -207,6 +207,12 @@ class _Review:
                 str(path),
                 "; ".join(verdict.complaints),
             )
+
+
+def _is_alias(place: str, path: str) -> bool:
+    """Through a symlink, or on a file system that ignores case."""
+    (one, name), (other, other_name) = os.path.split(place), os.path.split(path)
+    return name == other_name and os.path.isdir(one) and os.path.isdir(other) and os.path.samefile(one, other)
 
 
 def _files_in(folder: str) -> list[str]:

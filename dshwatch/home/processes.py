@@ -83,7 +83,7 @@ def _inspect(pid: int, program: str, bundled: bool, owners: set[int]) -> Process
         pairs = os.fsdecode((folder / "environ").read_bytes()).split("\0")
         environment = dict(pair.split("=", 1) for pair in pairs if "=" in pair)
         named = environment.get("DSH_HOME", "").strip()
-        if not named and _recognise(int(status["PPid"])):
+        if not named and is_harness(int(status["PPid"])):
             return None  # a harness's own helper, which is given no DSH_* variable
         named = named or ("" if bundled else "~/.dsh")
         if named.startswith("~"):
@@ -99,12 +99,18 @@ def _same_folder(one: str, other: Path) -> bool:
         return one == str(other)
 
 
+def all_pids() -> set[int]:
+    return set(map(int, filter(str.isdecimal, os.listdir("/proc")))) if sys.platform == "linux" else set()
+
+
+def is_harness(pid: int) -> bool:
+    return _recognise(pid) is not None
+
+
 def harnesses(home: Path) -> list[Process]:
     """The harness processes of this user, or of the home's owner, that use `home` or may."""
-    if sys.platform != "linux":
-        return []
     found = []
-    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+    for pid in sorted(all_pids()):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it ended meanwhile
             if recognised := _recognise(pid):
                 owners = {os.getuid(), home.stat().st_uid} if home.exists() else {os.getuid()}

@@ -92,10 +92,12 @@ class LogReader:
                 self._anchor = self._read_anchor(file)
 
     def _plain(self, file: BinaryIO, size: int) -> Iterator[Text]:
+        """Lines do not show where an append began: it is all that is new, or else the last line."""
         at = self._offset
+        resumed = bool(at)
         file.seek(at)
         while data := file.read(min(_PLAIN_CHUNK, size - at)):
-            before_last = data.rfind(b"\n", 0, -1) + 1 if at + len(data) == size else 0
+            before_last = data.rfind(b"\n", 0, -1) + 1 if at + len(data) == size and not resumed else 0
             for part in filter(None, (data[:before_last], data[before_last:])):
                 yield Text(part, at, at + len(part))
                 at += len(part)

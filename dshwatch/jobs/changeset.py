@@ -149,7 +149,8 @@ class Writer:
         record = journal.record
         with self.locking([Path(saved.path) for saved in backup.files]):
             made = [saved for saved in backup.files if _was_made(saved)]
-            whole = backup.applied and all(saved in made for saved in backup.files if not saved.companion)
+            paths = {saved.path for saved in made}
+            whole = backup.applied and all(one.path in paths or one.companion for one in backup.files)
             if not whole:
                 self._backups.mark_rolled_back(backup)
                 for saved in reversed(made):

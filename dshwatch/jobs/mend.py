@@ -90,7 +90,7 @@ class _Mending:
         )
         codes = ", ".join(dict.fromkeys(step.code for step in result.steps))
         return Work(
-            f"cleared {codes}",
+            codes,
             [Change(Path(self.path), self.candidate, self.stamp)],
             self.edits,
             sample,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from dshwatch import jsontext
 from dshwatch.config import CacheConfig, private_folder
@@ -19,6 +19,7 @@ from dshwatch.jobs import audit
 
 FORMAT = 1
 _ANY = "*"
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, state TEXT, body BLOB);
@@ -71,62 +72,63 @@ def _signature_now(target: str) -> str:
     return signature(stamp_of(folder.log) if folder else None)
 
 
-class Queue:
-    def __init__(self, state: Path) -> None:
-        self._state, self._path = state, private_folder(state) / "jobs.db"
-        try:
-            self._open()
-        except sqlite3.DatabaseError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise DshwatchError(f"{self._path}: {error}") from error
-            self._start_afresh(error)
+def _select(db: sqlite3.Connection, condition: str, *values: object) -> list[Job]:
+    rows = db.execute(f"SELECT id, body FROM jobs WHERE {condition} ORDER BY id", values)
+    return [structs.replace(jsontext.load_as(body, Job), id=number) for number, body in rows]
 
-    def _open(self) -> None:
-        self._db = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+
+class _DamagedError(DshwatchError):
+    pass
+
+
+class Queue:
+    """It holds no connection between calls, so a long-lived process follows the file if that is replaced."""
+
+    def __init__(self, state: Path) -> None:
+        self._state, self._path = state, state / "jobs.db"
+        try:
+            self.jobs()
+        except _DamagedError as error:
+            print(f"dshwatch: warning: {error}", file=sys.stderr)
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
             raise DshwatchError(f"{self._path} was written by a newer dshwatch")
         if not version:
-            self._db.executescript(_SCHEMA)
-            last = max((record.job or 0 for record in audit.read(self._state)), default=0)
-            if last:  # job numbers in backups and the audit record must stay unique
-                self._db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", (last,))
-        self._db.execute("SELECT count(body) FROM jobs").fetchall()
-
-    def _start_afresh(self, error: Exception) -> None:
-        self._db.close()
-        aside = self._path.rename(self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
-        message = f"the job queue is damaged ({error}), so it was moved to {aside}; backups are not affected"
-        print(f"dshwatch: warning: {message}", file=sys.stderr)
-        audit.append(self._state, audit.Record("queue", "failed", message))
-        self._open()
-
-    def close(self) -> None:
-        self._db.close()
+            db.executescript(_SCHEMA)
+            if last := max((record.job or 0 for record in audit.read(self._state)), default=0):
+                # Job numbers in backups and the audit record must stay unique.
+                db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", (last,))
 
     @contextlib.contextmanager
     def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
+        private_folder(self._state)
         try:
-            self._db.execute(f"BEGIN {mode}")
-            with self._db:
-                yield self._db
+            with contextlib.closing(sqlite3.connect(self._path, timeout=30, isolation_level=None)) as db, db:
+                self._prepare(db)
+                db.execute(f"BEGIN {mode}")
+                yield db
         except (sqlite3.Error, ValueError) as error:
-            raise DshwatchError(f"the job queue {self._path} cannot be used: {error}") from error
+            if not getattr(error, "sqlite_errorname", _DAMAGE[0]).startswith(_DAMAGE):
+                raise DshwatchError(f"the job queue {self._path} cannot be used: {error}") from error
+            aside = self._path.rename(self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
+            message = f"the job queue is damaged ({error}) and was moved to {aside}; backups are not affected"
+            audit.append(self._state, audit.Record("queue", "failed", message))
+            raise _DamagedError(message) from error
 
-    def _select(self, condition: str, *values: object) -> list[Job]:
-        rows = self._db.execute(f"SELECT id, body FROM jobs WHERE {condition} ORDER BY id", values)
-        jobs = [(number, jsontext.load_as(body, Job)) for number, body in rows]
-        for number, job in jobs:
-            job.id = number
-        return [job for _, job in jobs]
+    def may_have_changed(self, since: float) -> bool:
+        """Cheaper than reading it. File times are coarse, hence the margin."""
+        stamp = stamp_of(self._path)
+        return stamp is None or stamp.changed / 1e9 > since - 2
 
     def jobs(self, pending_only: bool = True) -> list[Job]:
-        with self._transaction("DEFERRED"):
-            return self._select("state = 'pending'" if pending_only else "1")
+        with self._transaction("DEFERRED") as db:
+            return _select(db, "state = 'pending'" if pending_only else "1")
 
     def is_pending(self, job: Job) -> bool:
-        with self._transaction("DEFERRED"):
-            return bool(self._select("id = ? AND state = 'pending'", job.id))
+        with self._transaction("DEFERRED") as db:
+            return bool(_select(db, "id = ? AND state = 'pending'", job.id))
 
     def add(self, jobs: list[Job]) -> None:
         """The user's own jobs. One that is pending already takes the new options."""
@@ -148,7 +150,7 @@ class Queue:
         """
         taken = []
         with self._transaction() as db:
-            busy = {job.target for job in self._select("state = 'pending'")}
+            busy = {job.target for job in _select(db, "state = 'pending'")}
             for job, seen in offers:
                 target = jsontext.dumps(job.target)
                 if job.target in busy:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from dshwatch.check.catalogue import NEWEST_FORMAT
 from dshwatch.diagnose.copies import has_newer_turns
 from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import RefusedError
@@ -31,6 +32,8 @@ def _put_log_back(path: Path, content: Path, mode: int, force: bool, untouched: 
         if folder
         else []
     )
+    if any(generation(one.name) > NEWEST_FORMAT for one in later):
+        raise RefusedError("the session is now in a format newer than dshwatch knows, which is never touched")
     if folder and not force and (later or not untouched) and has_newer_turns(folder.log, str(content)):
         raise RefusedError(f"that would discard newer turns; {_FORCE}")
     return [_change(path, content, mode), *(_change(one, None) for one in later)]
@@ -60,7 +63,7 @@ def prepare_restore(job: Job, scanner: Scanner, scratch: Path) -> Work:
         _change(Path(one.path), backups.content(backup, one, scratch), one.mode, True) for one in record
     ]
     return Work(
-        f"restored from {backup.id}",
+        f"from backup {backup.id}",
         changes,
         companions=lambda: cached or reset_record(scanner.home, session_id),
     )
@@ -94,7 +97,9 @@ def prepare_undo(job: Job, scanner: Scanner, scratch: Path) -> Work:
         changes.append(_change(path, content, saved.mode if content else None, saved.companion))
     unique = list({change.path: change for change in changes}.values())
     unique.sort(key=lambda change: (not change.companion, change.content is None))
-    message = f"undid job {backup.job} ({backup.reason})" if unique else f"job {backup.job} is undone already"
+    message = (
+        f"reverses job {backup.job} ({backup.reason})" if unique else f"job {backup.job} is undone already"
+    )
     return Work(
         message + (f", but for {plural(skipped, 'file')} that the harness has rewritten" if skipped else ""),
         unique,

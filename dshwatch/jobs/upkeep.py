@@ -51,7 +51,7 @@ def prepare_store(job: Job, scanner: Scanner, scratch: Path) -> Work:
     changes += [Change(Path(path), None, stamps[path]) for path in sorted(plan.leaving - plan.moves.keys())]
     changes = mend_workspaces(scanner.home, plan.rehomed, companion=False) + changes
     codes = ", ".join(dict.fromkeys(check.code for check in plan.checks if check.severity == "repairable"))
-    return Work(f"cleared {codes}" if changes else "the store needs no repair", changes)
+    return Work(codes if changes else "the store needs no repair", changes)
 
 
 def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
@@ -76,12 +76,12 @@ def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
         path = home.records / f"{session_id}.json"
         changes.append(Change(path, None, stamp_of(path)))
     done = [
-        f"removed {plural(len(survey.orphans), 'orphan')}",
-        f"clamped {plural(len(survey.clampable), 'title input')}",
+        plural(len(survey.orphans), "orphan"),
+        plural(len(survey.clampable), "title input"),
     ]
-    done += ["moved the single-file cache to the backups"] if survey.single_file_superseded else []
+    done += ["the single-file cache"] if survey.single_file_superseded else []
     return Work(
-        f"reclaimed {size(survey.reclaimable_bytes)}: {', '.join(done)}"
+        f"{size(survey.reclaimable_bytes)} in {', '.join(done)}"
         if changes
         else "there is nothing to reclaim",
         changes,

@@ -12,14 +12,13 @@ Filling = tuple[Path, Any] | None
 
 def _envelope(row: Json, path: Path, seq: int) -> Filling:
     value = value_at(row, path)
+    may_replace = row["type"] == "user/message" and "sourceEventSeqs" in row
     match path:
         case ("seq" | "seq0",):
             return path, seq
         case ("time" | "time0",):
             return path, round(value) if type(value) is float and abs(value) < 2**53 else 0
-        case ("surfaceOp",) if value is None and (
-            row["type"] != "user/message" or "sourceEventSeqs" not in row
-        ):
+        case ("surfaceOp",) if value is None and not may_replace:
             return path, "append"
         case ("data",) if row["type"] in ("session/end-seed", "step/start", "step/end", "turn/start"):
             return path, {}

@@ -61,7 +61,7 @@ def _deviations(row: Json, version: int) -> list[Deviation]:
 
 def _put(row: Json, path: Path, value: Any) -> bool:
     holder = value_at(row, path[:-1])
-    if type(holder) is not (list if type(path[-1]) is int else dict):
+    if (type(holder), type(path[-1])) not in ((list, int), (dict, str)):
         return False
     holder[path[-1]] = value
     return True
