@@ -10,13 +10,11 @@ from dshwatch.check.findings import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
 
 SENDABLE = {
-    "system/message": ("text",),
     "developer/message": ("text", "tool-addition", "tool-removal"),
     "assistant/message": ("text", "reasoning", "tool-call", "image", "file"),
 }
 SENDABLE_ELSEWHERE = ("text", "reasoning", "tool-call", "image", "file")
-_SENT_AS_STORED = {"assistant/message": ("text", "reasoning"), "system/message": ()}
-"""The harness renders the system prompt anew for each request."""
+_TEXTS_SENT = {"assistant/message": ("text", "reasoning")}
 _DIGEST = re.compile("sha256:([0-9a-f]{64})")
 
 
@@ -64,6 +62,8 @@ class Content(Rules):
 
     def _inspect_block(self, row: Row, block: Row) -> None:
         kind, from_model = block.type, row.type == "assistant/message"
+        if row.type == "system/message":
+            return  # the harness renders the system prompt anew for each request
         if kind not in SENDABLE.get(row.type, SENDABLE_ELSEWHERE):
             self.note(
                 row.seq, "content-unsendable", f"a block of type {kind[:60]}" if type(kind) is str else ""
@@ -76,11 +76,7 @@ class Content(Rules):
             sent = [block.id, block.name, block.arguments]
             if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):
                 self.note(row.seq, "lone-surrogate")
-        elif (
-            self.suspect
-            and kind in _SENT_AS_STORED.get(row.type, ("text",))
-            and has_lone_surrogate(block.text)
-        ):
+        elif self.suspect and kind in _TEXTS_SENT.get(row.type, ("text",)) and has_lone_surrogate(block.text):
             self.note(row.seq, "lone-surrogate")
 
     def offload(self, seq: int, indexes: list[int]) -> bool:

@@ -106,11 +106,16 @@ def _system(version: int) -> Shape:
         source = early_messages.PLUGIN_SOURCE.plus(
             kind=Choice("plugin"), plugin=Choice("@deepseek-ai/dsh-system-prompt")
         )
-        block = OneOf("type", early_messages.BLOCKS)
+        block = OneOf("type", early_messages.BLOCKS, otherwise=Open(_not_retired, type=NAME))
         return Exact(**IN_STEP, message=_message(Exact, "system", List(block), source))
     text = Open(text=TEXT)
     block = OneOf("type", {"text": text, "reasoning": text}, otherwise=Open(_not_retired, type=NAME))
     return Open(**IN_STEP, message=_message(Open, "system", List(block), Open(kind=Choice("system-prompt"))))
+
+
+def _plan_takes_text(command: Any) -> str | None:
+    unusable = command.name == "plan" and command.args is not UNSET and type(command.args) is not str
+    return "has args that are not a string" if unusable else None
 
 
 def _catalog_entry_fits(entry: Any) -> str | None:
@@ -159,12 +164,12 @@ def events(version: int) -> dict[str, Shape]:
         source=source,
     )
     deferred = Optional(TRUE) if version > 3 else Absent("payload-invalid")
-    tool = Open(name=MAYBE, description=MAYBE, parameters=MAYBE, deferLoading=deferred)
+    tool = IfObject(name=MAYBE, description=MAYBE, parameters=MAYBE, deferLoading=deferred)
     request = Open(
         _header_is_canonical,
         config=Open(provider=NAME, model=NAME, reasoningEffort=Optional(NAME), maxTokens=MAYBE),
         adapterDefaults=Optional(Exact(reasoningEffort=Optional(TRUE), maxTokens=Optional(TRUE))),
-        tools=Optional(IfList(tool)),
+        tools=Optional(List(tool)),
         system=Absent("payload-invalid"),
     )
     compaction = {"compactionId": NAME, "sourceCommandId": MAYBE}
@@ -193,7 +198,7 @@ def events(version: int) -> dict[str, Shape]:
             interrupted=MAYBE,
         ),
         "command/done": Open(commandId=NAME, kind=MAYBE, sourceEventSeq=Optional(COUNT)),
-        "command/run": Open(commandId=NAME),
+        "command/run": Open(_plan_takes_text, commandId=NAME, name=MAYBE, args=MAYBE),
         "compaction/end": Open(**compaction, turn=COUNT_OR_NULL, error=MAYBE),
         "compaction/prune": shadow,
         "compaction/start": Open(**compaction, turn=COUNT_OR_NULL),
