@@ -7,7 +7,7 @@ from dshwatch.diagnose.scan import Scanner
 from dshwatch.home import locks, processes
 
 _SEARCH_SECONDS = 2
-"""The least time between searches of all processes, while logs change and no harness is known."""
+"""The least time between searches for one, while logs change and no harness is known."""
 
 
 class Presence:
@@ -35,7 +35,9 @@ class Presence:
 
     def files_changed(self) -> None:
         if not self.running and time.monotonic() - self._looked > _SEARCH_SECONDS:
-            self.look()
+            self._looked = time.monotonic()
+            if self._something_new():
+                self.look()
 
     def _something_new(self) -> bool:
         """A process is looked at twice, since at first it may not yet have become the harness."""

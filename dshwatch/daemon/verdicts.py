@@ -5,6 +5,7 @@ from collections.abc import Container
 
 import structlog
 
+from dshwatch.check.catalogue import CATALOGUE
 from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.errands import SCAN, Errands
 from dshwatch.daemon.logs import fault_kinds
@@ -53,7 +54,17 @@ class Verdicts:
         self._offer(offers)
 
     def on_append(self, folder: Folder) -> None:
-        if self._scanner.entries[folder.log].outcome.faults:
+        entry = self._scanner.entries[folder.log]
+        outcome = entry.outcome
+        routine = all(CATALOGUE[one.code].weight == "unfinished" for one in outcome.findings)
+        if (
+            routine
+            and not entry.lost
+            and not outcome.images
+            and self._severities.get(folder.path) == "healthy"
+        ):
+            return
+        if outcome.faults:
             self._scanner.renew_opinion()
         self._offer(self._judge(folder, live=True))
 

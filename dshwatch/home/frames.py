@@ -44,10 +44,11 @@ class Flaw(Struct, gc=False):
 
 
 class _Scratch(threading.local):
-    """Decoding into one buffer again and again spares the page faults of a fresh one."""
+    """Decoding with the same buffers again and again spares the page faults of fresh ones."""
 
     def __init__(self) -> None:
         self.buffer = memoryview(mmap.mmap(-1, _CHUNK, access=mmap.ACCESS_COPY))
+        self.decompressor = zstandard.ZstdDecompressor()
 
 
 _scratch = _Scratch()
@@ -105,7 +106,6 @@ class Frames:
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._data, self._size = _FileBytes(file, size), size
-        self._decompressor = zstandard.ZstdDecompressor()
 
     def read(self, at: int, singly: bool = False) -> Iterator[Text | Flaw]:
         """Small frames are decoded in runs unless `singly`. The first and the last always come alone."""
@@ -132,14 +132,16 @@ class Frames:
     def _decode(self, frames: bytes) -> bytes | None:
         """The text of whole frames, or None if it is large or does not decode."""
         try:
-            size = self._decompressor.stream_reader(frames, read_across_frames=True).readinto(_scratch.buffer)
+            size = _scratch.decompressor.stream_reader(frames, read_across_frames=True).readinto(
+                _scratch.buffer
+            )
         except zstandard.ZstdError:
             return None
         return bytes(_scratch.buffer[:size]) if size < _CHUNK else None
 
     def _stream(self, start: int, end: int, chunk: int = _CHUNK) -> Iterator[bytes]:
         span = _Span(self._data, start, end)
-        reader = self._decompressor.stream_reader(span)  # type: ignore[arg-type]  # it only calls read()
+        reader = zstandard.ZstdDecompressor().stream_reader(span)  # type: ignore[arg-type]  # it only calls read()
         return iter(lambda: reader.read(chunk), b"")
 
     def _large_or_bad(self, start: int) -> Generator[Text | Flaw, None, int]:

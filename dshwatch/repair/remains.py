@@ -80,7 +80,8 @@ def describe_blocks(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         ):
             for block in objects_in(result_body(line).get("content")):
                 lost = str(as_object(block.get("attachment")).get("attachmentId")) in missing
-                if lost or block.get("type") not in SENDABLE.get(line.type, SENDABLE_ELSEWHERE):
+                empty = block.get("type") in ("image", "file") and block.get("attachment") is None
+                if lost or empty or block.get("type") not in SENDABLE.get(line.type, SENDABLE_ELSEWHERE):
                     text = (
                         "[An image that is no longer available]" if lost else jsontext.dumps(block).decode()
                     )

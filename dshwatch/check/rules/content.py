@@ -68,10 +68,10 @@ class Content(Rules):
             self.note(
                 row.seq, "content-unsendable", f"a block of type {kind[:60]}" if type(kind) is str else ""
             )
+        elif kind in ("image", "file") and block.attachment in (None, UNSET):
+            self.note(row.seq, "content-unsendable")
         elif kind == "image":
             self._images.setdefault(row.seq, []).append(_digest(block))
-            if block.attachment in (None, UNSET):
-                self.note(row.seq, "content-unsendable")
         elif kind == "tool-call" and from_model:
             sent = [block.id, block.name, block.arguments]
             if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):

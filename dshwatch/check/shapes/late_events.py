@@ -62,6 +62,7 @@ def _block(version: int) -> Shape:
         "text": text,
         "reasoning": text,
         "tool-call": Whole(id=MAYBE, name=PRESENT.reported_as("tool-call-name-empty"), arguments=PRESENT),
+        "file": Whole(attachment=MAYBE),
         "image": Whole(attachment=MAYBE, offloaded=MAYBE),
     }
     return OneOf("type", known, otherwise=Whole(_not_retired, type=TEXT if version == 3 else MAYBE))
