@@ -93,6 +93,14 @@ def test_copies_that_diverge_are_blocked(user, log):
     assert user.files() == before
 
 
+def test_a_longer_log_with_a_damaged_header_is_not_replaced_by_a_stray(user, log):
+    decompressed_beside(log)
+    log.write_bytes(b"junk" * 9 + b"".join(files.frames(Conversation("one", 4).turn().turn().rows)[1:]))
+    before = user.files()
+    user.run("repair", "--all", "--now")
+    assert user.files() == before
+
+
 def test_two_folders_with_each_others_names_are_swapped(user, log):
     before, one, two = user.files(), log.parent, log.parent.with_name("two")
     one.rename(user.root / "aside")

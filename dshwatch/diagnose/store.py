@@ -154,6 +154,10 @@ class _Review:
             if comparison.first_ahead and comparison.second_ahead:
                 return None, f"{keeper.path} and {rival.path} have each gone their own way"
             keeper = rival if comparison.second_ahead else keeper
+        if keeper and any(
+            not copy.outcome.id and copy.outcome.events > keeper.outcome.events for copy in copies
+        ):
+            return None, "the copy with the most events has no readable header"
         if keeper and (place := self._place(keeper.outcome)) != keeper.path:
             occupant = self._listing.folders.get(os.path.dirname(place))
             if occupant and not any(os.path.dirname(copy.path) == occupant.path for copy in copies):
