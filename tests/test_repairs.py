@@ -98,6 +98,11 @@ def test_untouched_frames_and_the_mode_are_kept_even_if_a_frame_is_huge(user):
             lambda rows: b"".join(files.frames(rows)) + files.frame(rows[1:3])[:30] + bytes(5000),
             id="torn, then zeros",
         ),
+        pytest.param(lambda rows: b"".join(files.frames(rows)) * 2, id="copied onto its own end"),
+        pytest.param(
+            lambda rows: b"".join(b"\x50\x2a\x4d\x18\x04\0\0\0size" + frame for frame in files.frames(rows)),
+            id="skippable frames",
+        ),
         pytest.param(lambda rows: b"".join(map(files.line, rows)), id="decompressed in place"),
         pytest.param(
             lambda rows: files.frame([b"\xef\xbb\xbf", *rows[:5], b"\r\n", *rows[5:]]),
@@ -145,6 +150,27 @@ def test_what_a_repair_removes_is_in_the_audit_record_and_a_dry_run_shows_it(use
     assert {"path": "data.origin", "old": "default"} in [
         change for edit in edits for change in edit.get("changes", ())
     ]
+
+
+def test_a_title_from_a_second_writer_is_kept_and_hides_no_hole(user):
+    for name in ("whole", "holed"):
+        conversation = Conversation(name, 4).turn()
+        faults.renamed_by_a_second_writer(conversation)
+        conversation.seq += name == "holed"
+        user.write(conversation.turn())
+    user.run("repair", "--all", "--now", expect=0)
+    found = user.sessions()
+    assert (found["whole"]["severity"], found["whole"]["title"]) == ("healthy", "Mine")
+    assert found["holed"]["severity"] == "blocked"
+
+
+def test_a_time_written_as_a_date_keeps_its_moment(user):
+    conversation = Conversation("s", 3).turn()
+    conversation.header["createdAt"] = conversation.find("turn/end")["time"] = "1970-01-01T08:00:02+08:00"
+    path = user.write(conversation)
+    user.run("repair", "s", "--now", expect=0)
+    rows = files.rows_of(path)
+    assert rows[0]["createdAt"] == rows[-1]["time"] == 2000
 
 
 def test_a_foreign_source_never_becomes_the_user(user):

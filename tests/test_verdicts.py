@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support import faults, features, files
-from tests.support.conversation import FRESH, Conversation
+from tests.support.conversation import FRESH, Conversation, text
 
 
 def codes(session):
@@ -121,6 +121,21 @@ def test_half_an_emoji_is_harmless_once_compacted_and_harmful_inside_arguments(u
     assert (codes(found["compacted"]), codes(found["escaped"])) == ([], ["lone-surrogate"])
     user.run("repair", "escaped", "--now", expect=0)
     assert user.json("show", "escaped")["checks"] == []
+
+
+@pytest.mark.parametrize("version", faults.ALL)
+def test_half_an_emoji_in_the_inbox_is_a_fault_only_while_it_is_pending(user, version):
+    conversation = Conversation("s", version).turn()
+    prompt = conversation.message("user", text("Next \ud83d"), {"kind": "user"})
+    splice = {"target": "next-turn", "start": 0}
+    conversation.add("agent/inbox/spliced", splice | {"inserted": [prompt]})
+    path = user.write(conversation)
+    assert codes(user.json("show", "s")) == ["lone-surrogate"]
+    user.run("repair", "s", "--now", expect=0)
+    assert files.rows_of(path)[-1]["data"]["inserted"][0]["content"] == text("Next \ufffd")
+    conversation.add("agent/inbox/spliced", splice | {"removedCount": 1, "inserted": []})
+    user.write(conversation)
+    assert user.json("show", "s")["checks"] == []
 
 
 def test_a_missing_image_stops_blocking_when_it_is_put_back(user):

@@ -7,7 +7,7 @@ from msgspec import Struct
 NEWEST_FORMAT = 4
 REFERENCE_RELEASE = "0.2.1-rc.2"
 """The newest harness release whose rules these are."""
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raise it with any change to a rule or a repair, so that indexes are rebuilt."""
 
 
@@ -58,7 +58,7 @@ _PROBLEMS = [
         "stray-bytes",
         "fault",
         _ALL,
-        "An editor left a blank line or a byte order mark.",
+        "An editor left a blank line, a byte order mark or a second copy of the header.",
         "corrupt session log: unparsable committed event",
         "Remove them.",
     ),
@@ -91,7 +91,8 @@ _PROBLEMS = [
         _ALL,
         "Sequence numbers jump: rows are missing, or two writers used the same numbers.",
         "has seq gap (expected N, got M) / seq gap in committed region",
-        "Drop crash closers, seed markers and repeated rows that collide with the real ones.",
+        "Drop crash closers, seed markers and repeated rows that collide with the real ones. "
+        "Titles, settings and plugin records that collide get new seqs.",
     ),
     # Shapes
     Problem(
@@ -240,7 +241,8 @@ _PROBLEMS = [
         _ALL,
         "A call or result does not match a call that the model made.",
         "has no advertised tool lifecycle / does not match one advertised tool call",
-        "Where the other copies agree, follow the model's reply.",
+        "Where the other copies agree, follow the model's reply. "
+        "Drop a crash closer for a call that has its own result.",
         upgrade=True,
         follows="turn",
     ),
@@ -290,7 +292,7 @@ _PROBLEMS = [
         _ALL,
         "A compaction is not opened, summarised and closed in order.",
         "has no matching compaction/start / crosses an open compaction",
-        "Close a compaction that was left open.",
+        "Add the start or end that it lacks.",
         upgrade=True,
         follows="log",
     ),

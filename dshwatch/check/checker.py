@@ -41,6 +41,8 @@ class Checker:
         self._bad_rows = 0
         self._unsure = 0
         """The row that follows a hole."""
+        self._unnumbered = range(0)
+        """The latest rows in a row that have no seq. Each may or may not have taken one."""
         self._rules: list[Rules] = []
 
     @property
@@ -112,7 +114,7 @@ class Checker:
             self._surface,
             self._content,
             self._titles,
-            Inbox(ledger),
+            Inbox(ledger, self._content),
             Settings(ledger),
             Requests(ledger, identity, turns),
             SubCalls(ledger),
@@ -139,9 +141,10 @@ class Checker:
 
     def _jump(self, seq: int) -> bool:
         ledger = self._ledger
-        expected = ledger.seq + 1
+        expected, ledger.seq = ledger.seq + 1, seq
+        if ledger.row == self._unnumbered.stop and 0 < expected - seq <= len(self._unnumbered):
+            return True
         self._highest = max(self._highest, expected)
-        ledger.seq = seq
         if seq < expected:
             ledger.report("seq-gap", REUSED_SEQS)
         elif seq > self._highest and self._unsure != ledger.row:
@@ -169,10 +172,14 @@ class Checker:
                 ledger.report("stray-bytes", "a blank line", at=next_place)
             self._count_bad_row()
             return
+        if raw == self._header:
+            ledger.report("stray-bytes", "the header again", at=next_place)
+            return
         raw = modernise(raw, ledger.version, self._identity.id)
         row, found = self._format.read(raw)
         if any(deviation.path in (("seq",), ("seq0",)) and deviation.kind != "extra" for deviation in found):
-            row.seq = ledger.seq + 1
+            row.seq, last = ledger.seq + 1, self._unnumbered
+            self._unnumbered = range(last.start if last.stop == ledger.row else ledger.row, ledger.row + 1)
         if row.seq == ledger.seq + 1:
             ledger.seq += 1
         else:
@@ -181,13 +188,13 @@ class Checker:
         if not self._format.knows(row.type):
             self._foreign(row)
             return
-        self._content.suspect = True
+        self._content.suspect = raw
         try:
             for handle in self._handlers[row.type]:
                 handle(row)
         except RecursionError:
             ledger.report("not-checked", "a row is nested too deeply")
-        self._content.suspect = False
+        self._content.suspect = {}
         if row.type.endswith("-chunks") and any(
             deviation.path[-1] in ("data", "texts", "args") for deviation in found
         ):

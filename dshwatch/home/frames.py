@@ -1,6 +1,7 @@
 """Walks and decodes a file of zstd frames in bounded memory, and finds its way past damage."""
 
 import mmap
+import re
 import threading
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, Literal
@@ -9,6 +10,8 @@ import zstandard
 from msgspec import Struct
 
 MAGIC = b"\x28\xb5\x2f\xfd"
+_SKIPPABLE = re.compile(rb"(?s)[\x50-\x5f]\x2a\x4d\x18(.{4})")
+"""Frames without content, which pzstd and seekable compressors add and the harness refuses."""
 _WINDOW = 1 << 16
 _CHUNK = 1 << 22
 _TORN, _INVALID = -1, -2
@@ -37,7 +40,7 @@ class Text(Struct, gc=False):
 class Flaw(Struct, gc=False):
     """Bytes that are not a good frame. `rescued` is the text of the whole blocks of a torn one."""
 
-    kind: Literal["torn", "zeros", "damaged"]
+    kind: Literal["torn", "zeros", "damaged", "framing"]
     start: int
     end: int
     rescued: bytes = b""
@@ -162,6 +165,9 @@ class Frames:
         return flaw.end
 
     def _flaw(self, start: int, torn: bool) -> Flaw:
+        skippable = _SKIPPABLE.match(self._data[start : start + 8])
+        if skippable and (end := start + 8 + _from_bytes(skippable[1], "little")) <= self._size:
+            return Flaw("framing", start, end)
         end = self._next_good_frame(start + 1)
         solid = self._before_zeros(start, end)
         cut_short = _frame_end(self._data, start, solid) == _TORN and MAGIC.startswith(

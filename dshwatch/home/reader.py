@@ -108,7 +108,7 @@ class LogReader:
             self.in_last_append = part.end == size
             if isinstance(part, Flaw):
                 yield from self._flaw(part, size)
-                aligned, number = True, 0
+                aligned, number = not self._partial, 0
                 continue
             data = part.data
             self._total += len(data)
@@ -140,6 +140,10 @@ class LogReader:
         yield from self._unfinished_line(size)
 
     def _flaw(self, flaw: Flaw, size: int) -> Iterator[Batch | Mishap]:
+        if flaw.kind == "framing":
+            self._offset = flaw.end
+            yield Mishap("framing", "it holds a skippable frame")
+            return
         settled = flaw.end < size
         rescued = flaw.rescued[: flaw.rescued.rfind(b"\n") + 1]
         if rescued:

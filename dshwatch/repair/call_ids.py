@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshwatch.repair.lines import Case, Json, Line, as_object, is_name, steps
+from dshwatch.repair.lines import Case, Json, Line, as_object, as_text, is_name, steps
 from dshwatch.repair.messages import (
     call_blocks,
     is_answer,
+    is_closer,
     message_of,
     pieces,
     replaced_seq,
@@ -70,12 +71,14 @@ class _Step:
 
     def mend(self, renamed: dict[int | None, str]) -> list[Line]:
         """`renamed` learns the call id of each result, by seq, for rows that replace those later."""
+        self._spell_arguments()
         for part, chunks in with_attempts(self._lines):
             last = part[-1]
             self._name_calls(last if last.type == "assistant/message" else None, chunks or part)
             for line in part:
                 if line.type == "tool/call":
                     self._pair_call(line)
+        self._drop_needless_closers()
         self._pair_results()
         self._rename_mentions()
         for chain in self._chains:
@@ -83,6 +86,14 @@ class _Step:
             if chain.result:
                 renamed[chain.result.seq] = chain.block["id"]
         return self._lines
+
+    def _spell_arguments(self) -> None:
+        """The harness compares them as strings, so two objects never match."""
+        for line in self._lines:
+            for call in [line.data] if line.type == "tool/call" else call_blocks(line):
+                if type(call.get("arguments")) is dict:
+                    line.edit(self._reason)
+                    call["arguments"] = as_text(call["arguments"])
 
     def _name_calls(self, reply: Line | None, recorded: list[Line]) -> None:
         streams = stream_copies(recorded, self._reason)
@@ -135,10 +146,18 @@ class _Step:
         if self._reason == _MISMATCH:
             line.mark("remove", _MISMATCH)
 
+    def _drop_needless_closers(self) -> None:
+        """The harness gave up on a call whose own result came after all."""
+        answered = [result_id(line) for line in self._lines if is_answer(line) and not is_closer(line)]
+        made = [chain.written_id for chain in self._chains]
+        for line in filter(is_closer, self._lines):
+            if result_id(line) in answered and made.count(result_id(line)) == 1:
+                self._drop_repeat(line)
+
     def _pair_results(self) -> None:
         by_seq = {chain.call.seq: chain for chain in self._chains if chain.call}
         uncited = []
-        for line in filter(is_answer, self._lines):
+        for line in (one for one in self._lines if is_answer(one) and not one.gone):
             cited = line.row.get("sourceEventSeqs")
             chains = (
                 [by_seq[seq] for seq in cited if type(seq) is int and seq in by_seq]

@@ -1,11 +1,37 @@
-"""Closes compactions that were left open, and corrects what a replacement cites."""
+"""Gives each compaction its start and end, and corrects what a replacement cites."""
 
 from collections.abc import Iterable, Iterator
 
 from dshwatch.check.formats import SURFACE_TYPES
 from dshwatch.check.rules.base import spread
-from dshwatch.repair.lines import Case, Json, Line, as_object
+from dshwatch.repair.lines import Case, Json, Line, as_object, is_name
 from dshwatch.repair.messages import replaced_seq
+
+_CODE = "compaction-invalid"
+
+
+def _names(holder: Json) -> Json:
+    return {key: holder[key] for key in ("compactionId", "sourceCommandId") if key in holder}
+
+
+def open_missing(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    """A summary or checkpoint outside any compaction gets a start. An end on its own says nothing."""
+    is_open = False
+    for line in lines:
+        kind = line.type
+        if line.number in case.flagged and not is_open:
+            names = _names(as_object(line.data.get("source")) or line.data)
+            if kind == "compaction/end":
+                line.mark("remove", _CODE)
+            elif kind in ("compaction/summary", "user/message") and is_name(names.get("compactionId")):
+                yield Line.new(
+                    "compaction/start", names | {"turn": None}, _CODE
+                )  # the repair of turns sets it
+                is_open = True
+        is_open = kind == "compaction/start" or (
+            is_open and kind not in ("compaction/end", "session/end-seed")
+        )
+        yield line
 
 
 def _ended(lines: Iterable[Line], case: Case) -> set[str]:
@@ -19,8 +45,8 @@ def close_open(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     for line in lines:
         kind = line.type
         if opened and kind in ("turn/start", "turn/end", "compaction/start"):
-            names = {key: opened[key] for key in ("compactionId", "sourceCommandId", "turn") if key in opened}
-            yield Line.new("compaction/end", names | {"error": "interrupted"}, "compaction-invalid")
+            data = _names(opened) | {"turn": opened.get("turn"), "error": "interrupted"}
+            yield Line.new("compaction/end", data, _CODE)
             opened = None
         if kind == "compaction/start" and repr(line.data.get("compactionId")) not in ended:
             opened = line.data

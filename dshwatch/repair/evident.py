@@ -1,13 +1,32 @@
 """What can stand in for a missing or malformed member without a guess."""
 
+import contextlib
+from bisect import bisect_left
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 from dshwatch.check.deviations import value_at
 from dshwatch.check.shapes.language import Path
-from dshwatch.repair.lines import Case, Json, as_object, is_name, objects_in, text_blocks
+from dshwatch.repair.lines import Case, Json, Line, as_object, as_text, is_name, objects_in, text_blocks
 
 Filling = tuple[Path, Any] | None
 """Where to put what. The place may lie around the member that deviates."""
+
+
+def milliseconds(value: Any) -> int:
+    """A time that was written as a fraction, a string of digits or an ISO date. Otherwise 0."""
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if type(value) is str and "-" in value:
+            moment = datetime.fromisoformat(value)
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+        if 0 <= float(value) < 2**53:
+            return round(float(value))
+    return 0
+
+
+def first_time(case: Case) -> int:
+    return next((milliseconds(line.row["time"]) for line in case.source() if "time" in line.row), 0)
 
 
 def _envelope(row: Json, path: Path, seq: int) -> Filling:
@@ -17,7 +36,7 @@ def _envelope(row: Json, path: Path, seq: int) -> Filling:
         case ("seq" | "seq0",):
             return path, seq
         case ("time" | "time0",):
-            return path, round(value) if type(value) is float and abs(value) < 2**53 else 0
+            return path, milliseconds(value)
         case ("surfaceOp",) if value is None and not may_replace:
             return path, "append"
         case ("data",) if row["type"] in ("session/end-seed", "step/start", "step/end", "turn/start"):
@@ -35,9 +54,39 @@ def _recorded_content(row: Json) -> list[Any]:
     return blocks if type(content) is not list or len(content) == len(blocks) else []
 
 
-def _message(row: Json, path: Path, case: Case) -> Filling:
+def _requests(lines: Iterable[Line], case: Case) -> list[tuple[int, Json]]:
+    return [
+        (line.seq or 0, as_object(value_at(line.data, ("header", "config"))))
+        for line in lines
+        if line.type == "request/header"
+    ]
+
+
+def _asked(member: str, case: Case, seq: int) -> Any:
+    """The provider or model that the request before `seq` went to."""
+    requests = case.ahead(_requests)
+    at = bisect_left(requests, seq, key=lambda request: request[0])
+    return requests[at - 1][1].get(member) if at else None
+
+
+def _output_blocks(value: Any) -> list[Json]:
+    """What a tool returned where blocks were due."""
+    if type(value) is list:
+        return [block for member in value for block in _output_blocks(member)]
+    return [value] if is_name(as_object(value).get("type")) else text_blocks(as_text(value))
+
+
+def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
     value = value_at(row, path)
     match row["type"], path:
+        case _, (*_, "arguments") if type(value) is dict:
+            return path, as_text(value)
+        case "tool/result", (*_, "text") if value is not None:
+            return path, as_text(value)
+        case "tool/result", (*_, "content") if value is not None and type(value) is not list:
+            return path, _output_blocks(value)
+        case "tool/result", (*_, "content", int()) if value is not None and type(value) is not dict:
+            return path[:-1], _output_blocks(value_at(row, path[:-1]))
         case _, (*_, "content" | "summary") if type(value) in (str, dict):
             return path, text_blocks(value) if type(value) is str else [value]
         case _, (*_, "content", int()) if type(value) is str:
@@ -48,6 +97,10 @@ def _message(row: Json, path: Path, case: Case) -> Filling:
             return path, 0
         case "tool/result", ("data", "message", "source"):
             return path, {"kind": "tool"}
+        case "assistant/message", ("data", "message", "source"):
+            return path, as_object(value) | {"kind": "model"}
+        case "assistant/message", ("data", "message", "source", "provider" | "model" as member):
+            return (path, asked) if is_name(asked := _asked(member, case, seq)) else None
         case "tool/result" | "assistant/message" as kind, ("data", "message", "source", "kind"):
             return path, "tool" if kind == "tool/result" else "model"
         case "system/message", ("data", "message", "source", *_):
@@ -59,6 +112,8 @@ def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
     """These say nothing to the model, so a neutral value will do."""
     value = value_at(row, path)
     match row["type"], path:
+        case "turn/end", ("data", "reason") if type(value) is not dict:
+            return path, {"kind": value if is_name(value) else "interrupted"}
         case "turn/end", ("data", "reason", "reason"):
             return path, {"kind": value if is_name(value) else "legacy"}
         case "turn/end", ("data", "reason", "reason", *_):
@@ -77,4 +132,4 @@ def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
 
 
 def filling(row: Json, path: Path, case: Case, seq: int) -> Filling:
-    return _envelope(row, path, seq) or _message(row, path, case) or _bookkeeping(row, path, seq)
+    return _envelope(row, path, seq) or _message(row, path, case, seq) or _bookkeeping(row, path, seq)

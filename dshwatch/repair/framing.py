@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dshwatch.check.checker import parse_header
 from dshwatch.check.formats import header_shape
 from dshwatch.check.shapes.language import Deviation
+from dshwatch.repair.evident import first_time, milliseconds
 from dshwatch.repair.lines import Case, Line, each_flagged
 
 
@@ -16,7 +17,7 @@ def rewrite(lines: Iterable[Line], case: Case) -> Iterator[Line]:
 
 @each_flagged
 def strip_stray_bytes(line: Line, case: Case) -> None:
-    if not line.raw.strip():
+    if line.number:
         line.mark("remove", "stray-bytes")
     elif line.raw.startswith(codecs.BOM_UTF8):
         line.edit("stray-bytes").update(parse_header(line.raw))
@@ -37,6 +38,8 @@ def mend_header(line: Line, case: Case) -> None:
             header[name] = any(row.type == "session/end-seed" and row.data.get("inherited") for row in rows)
         elif name == "delegationDepth" and not has_parent:
             header[name] = 0
+        elif name == "createdAt":
+            header[name] = milliseconds(header.get(name)) or first_time(case)
         elif name in ("type", "version"):
             header[name] = "session" if name == "type" else case.version
         elif deviation.kind == "extra" or (deviation.optional and header[name] is None):

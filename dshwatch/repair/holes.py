@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dshwatch.check.checker import parse_header
+from dshwatch.repair.evident import first_time
 from dshwatch.repair.lines import CHUNK_TYPES, Case, Json, Line, as_object, is_name, objects_in
 from dshwatch.repair.messages import pieces
 from dshwatch.repair.writers import runs
@@ -37,10 +38,13 @@ def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         case.obstacles.add("nothing tells which folder the session worked in")
         yield first
     else:
-        time = next((line.row["time"] for line in case.source() if type(line.row.get("time")) is int), 0)
         header = Line(b"").mark("change", "the header was rebuilt")
         header.row.update(
-            type="session", version=case.version, id=case.session_id, createdAt=time, delegationDepth=0
+            type="session",
+            version=case.version,
+            id=case.session_id,
+            createdAt=first_time(case),
+            delegationDepth=0,
         )
         header.row.update({"isSeeded": False} if case.version > 1 else {})
         header.row.update(

@@ -193,5 +193,9 @@ def is_name(value: Any) -> bool:
     return type(value) is str and value != ""
 
 
+def as_text(value: Any) -> str:
+    return value if type(value) is str else jsontext.dumps(value).decode()
+
+
 def text_blocks(text: str) -> list[Json]:
     return [{"type": "text", "text": text}]

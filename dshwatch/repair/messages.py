@@ -27,6 +27,11 @@ def is_answer(line: Line) -> bool:
     return line.type == "tool/result" and line.row.get("surfaceOp") == "append"
 
 
+def is_closer(line: Line) -> bool:
+    """A result that the harness writes for an open call, on finding a log that it takes for crashed."""
+    return is_answer(line) and str(message_of(line).get("id")).startswith("interrupted-tool-result-")
+
+
 def call_blocks(line: Line) -> list[Json]:
     return [
         block for block in objects_in(message_of(line).get("content")) if block.get("type") == "tool-call"

@@ -82,6 +82,7 @@ _ROWS = [
     _Repair(structure.nest, ("turn-structure",), moves=True),
     _Repair(call_ids.relink, ("tool-call-mismatch",), moves=True),
     _Repair(system_prompt.put_first, ("message-before-system",), moves=True),
+    _Repair(compactions.open_missing, ("compaction-invalid",), moves=True),
     _Repair(compactions.close_open, ("compaction-invalid",), moves=True),
     _Repair(structure.nest, ("compaction-invalid",), moves=True),
     _Repair(compactions.cite_replaced, ("surface-invalid",)),

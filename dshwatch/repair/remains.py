@@ -11,6 +11,7 @@ from dshwatch.repair.lines import (
     Json,
     Line,
     as_object,
+    as_text,
     each_flagged,
     is_name,
     objects_in,
@@ -82,9 +83,7 @@ def describe_blocks(lines: Iterable[Line], case: Case) -> Iterator[Line]:
                 lost = str(as_object(block.get("attachment")).get("attachmentId")) in missing
                 empty = block.get("type") in ("image", "file") and block.get("attachment") is None
                 if lost or empty or block.get("type") not in SENDABLE.get(line.type, SENDABLE_ELSEWHERE):
-                    text = (
-                        "[An image that is no longer available]" if lost else jsontext.dumps(block).decode()
-                    )
+                    text = "[An image that is no longer available]" if lost else as_text(block)
                     yield Line.loss(f"{'an image' if lost else 'the form of a block'} at seq {line.seq}")
                     line.edit("content-unsendable")
                     block.clear()

@@ -6,7 +6,7 @@ from typing import Any
 
 from dshwatch.check.rules.content import escapes_lone_surrogate
 from dshwatch.jsontext import whole_characters
-from dshwatch.repair.lines import Case, Line, steps
+from dshwatch.repair.lines import Case, Line, objects_in, steps
 from dshwatch.repair.messages import message_of
 
 _CODE = "lone-surrogate"
@@ -28,8 +28,8 @@ def replace_halves(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         for line in step:
             if line.number in case.flagged:
                 line.edit(_CODE)
-                message = message_of(line)
-                message["content"] = _whole(message.get("content"))
+                for message in objects_in(line.data.get("inserted")) or [message_of(line)]:
+                    message["content"] = _whole(message.get("content"))
                 changed_reply |= line.type == "assistant/message"
             elif changed_reply and line.type == "tool/call":
                 line.edit(_CODE)["data"] = _whole(line.data)

@@ -1,15 +1,25 @@
-"""Untangles two writers that used the same seqs, where one of them added nothing of its own."""
+"""Untangles two writers that used the same seqs, where one of them added nothing to the conversation."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from dshwatch.check.formats import format_of
 from dshwatch.check.rules.base import digest
 from dshwatch.repair.lines import Case, Line, as_object
-from dshwatch.repair.messages import message_of
+from dshwatch.repair.messages import is_closer
 
 _REORDER_WINDOW = 1000
+_ASIDES = (
+    "agent-preset/selected",
+    "approval/policy",
+    "feedback/",
+    "model/selection",
+    "permission/preset",
+    "sandbox/mode",
+    "session/title",
+)
 
 
 class _Claim(Struct, gc=False):
@@ -17,7 +27,8 @@ class _Claim(Struct, gc=False):
     seq: int
     end: int
     content: int
-    synthetic: bool
+    yields: bool
+    """It can give up its seq: it is synthetic, or an aside."""
 
 
 class Run(Struct):
@@ -32,9 +43,15 @@ def _is_synthetic(line: Line) -> bool:
     """What a harness writes on finding a log that it takes for crashed."""
     if line.type == "turn/end":
         return as_object(line.data.get("reason")).get("kind") == "interrupted"
-    if line.type == "tool/result":
-        return str(message_of(line).get("id")).startswith("interrupted-tool-result-")
-    return line.type == "step/end" or (line.type == "session/end-seed" and not line.data.get("inherited"))
+    if line.type == "session/end-seed":
+        return not line.data.get("inherited")
+    return line.type == "step/end" or is_closer(line)
+
+
+def _is_aside(line: Line, version: int) -> bool:
+    """A title, a setting or a plugin's record, which says the same under any seq."""
+    foreign = not format_of(version).knows(line.type)
+    return "surfaceOp" not in line.row and (foreign or line.type.startswith(_ASIDES))
 
 
 def runs(lines: Iterable[Line], case: Case) -> list[Run]:
@@ -69,7 +86,8 @@ def _contested(lines: Iterable[Line], case: Case) -> list[list[_Claim]]:
         claims += [[]] if line.number in starts else []
         if claims and (seq := line.seq) is not None and _touches(merged, seq, seq + line.width):
             content = digest([line.type, line.row.get("data"), line.row.get("surfaceOp")])
-            claims[-1].append(_Claim(line.number, seq, seq + line.width, content, _is_synthetic(line)))
+            yields = _is_synthetic(line) or _is_aside(line, case.version)
+            claims[-1].append(_Claim(line.number, seq, seq + line.width, content, yields))
     return claims
 
 
@@ -79,8 +97,10 @@ def _touches(spans: list[list[int]], start: int, end: int) -> bool:
 
 
 def drop_collisions(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    """An aside only loses its seq: renumbering it now would also close any real hole, unnoticed."""
     kept: list[_Claim] = []
-    dropped: set[int] = set()
+    repeats: set[int] = set()
+    losers: set[int] = set()
     for run in case.ahead(_contested):
         at = bisect_left(kept, run[0].seq + 1, key=lambda claim: claim.end) if run else len(kept)
         same = 0
@@ -88,22 +108,26 @@ def drop_collisions(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             if (old.seq, old.content) != (new.seq, new.content):
                 break
             same += 1
-        dropped.update(claim.number for claim in run[:same])
+        repeats.update(claim.number for claim in run[:same])
         at, run = at + same, run[same:]
         rivals = [claim for claim in run if kept and claim.seq < kept[-1].end]
-        old_synthetic = all(claim.synthetic for claim in kept[at:])
-        if rivals and all(claim.synthetic for claim in (run if old_synthetic else rivals)):
-            dropped.update(claim.number for claim in rivals)
+        old_yields = all(claim.yields for claim in kept[at:])
+        if rivals and all(claim.yields for claim in (run if old_yields else rivals)):
+            losers.update(claim.number for claim in rivals)
             run = run[len(rivals) :]
-        elif rivals and old_synthetic:
-            dropped.update(claim.number for claim in kept[at:])
+        elif rivals and old_yields:
+            losers.update(claim.number for claim in kept[at:])
             del kept[at:]
         elif rivals:
             case.obstacles.add("two writers each added real rows")
             break
         kept += run
     for line in lines:
-        yield line.mark("remove", "seq-gap") if line.number in dropped else line
+        if line.number in losers and not _is_synthetic(line):
+            line.edit("seq-gap")["seq"] = None
+        elif line.number in losers or line.number in repeats:
+            line.mark("remove", "seq-gap")
+        yield line
 
 
 def reorder(lines: Iterable[Line], case: Case) -> Iterator[Line]:

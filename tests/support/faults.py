@@ -1,6 +1,7 @@
 """Faults that users have reported. Each adds whole turns to a conversation, so that they can be stacked."""
 
 import copy
+import json
 
 from tests.support import features
 from tests.support.conversation import FRESH, Conversation, text
@@ -122,6 +123,24 @@ def result_in_a_later_step(c):
     c.finish()
 
 
+@fault("tool-call-mismatch")
+def crash_closer_then_the_real_result(c):
+    call = c.call(c.open_turn().reply(call_ids=[FRESH])[0])
+    closer = c.result(
+        call, "Unknown", error={"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"}
+    )
+    closer["data"]["message"]["id"] = f"interrupted-tool-result-{call['data']['callId']}-{closer['seq']}"
+    c.result(call)
+    c.next_step()
+    c.finish()
+
+
+@fault("payload-invalid", (0, 1))
+def arguments_are_objects(c):
+    for holder in _new_objects(c, c.turn):
+        holder.update({"arguments": json.loads(holder["arguments"])} if "arguments" in holder else {})
+
+
 @fault("sub-call-invalid")
 def repeated_sub_call_id(c):
     for _ in range(2):
@@ -180,6 +199,29 @@ def result_is_a_bare_string(c):
     body = message if c.version > 3 else message["content"][0]
     body["content"] = body["content"][0]["text"]
     c.finish()
+
+
+@fault("payload-invalid")
+def result_is_a_nested_array(c):
+    message = c.open_turn().tools()[0]["data"]["message"]
+    body = message if c.version > 3 else message["content"][0]
+    body["content"] = [body["content"], 7]
+    c.finish()
+
+
+@fault("payload-invalid")
+def reply_without_source(c):
+    del c.turn().find("assistant/message", -1)["data"]["message"]["source"]
+
+
+@fault("payload-invalid")
+def row_without_seq(c):
+    c.rows.append({"type": "plan/mode", "time": c.time, "data": {"active": False}})
+
+
+@fault("stray-bytes")
+def header_written_again(c):
+    c.rows.append(c.header)
 
 
 @fault("chunk-citations", (0, 1))
@@ -258,6 +300,14 @@ def compaction_never_closed(c):
     c.finish()
 
 
+@fault("compaction-invalid")
+def compaction_never_opened(c):
+    c.open_turn("Hello").say("Again")
+    features.compact(c, c.surface[-2:])
+    c.find("compaction/start", -1).update(type="plan/mode", data={"active": False})
+    c.finish()
+
+
 @fault("inbox-invalid")
 def inbox_emptied_twice(c):
     c.add("agent/inbox/spliced", {"target": "next-step", "start": 0, "removedCount": 1, "inserted": []})
@@ -285,6 +335,14 @@ def the_live_writer_then_crash_closers(c):
     _closers(c)
     c.seq = live
     c.finish()
+
+
+@fault("seq-gap")
+def renamed_by_a_second_writer(c):
+    c.add("session/end-seed", {})
+    c.add("session/title", {"title": "Mine", "messageSeqs": [], "source": {"kind": "user"}})
+    c.seq -= 2
+    c.turn()
 
 
 @fault("seq-gap")

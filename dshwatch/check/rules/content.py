@@ -39,8 +39,8 @@ def escapes_lone_surrogate(arguments: Any) -> bool:
 class Content(Rules):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
-        self.suspect = False
-        """Whether this row came the slow way, as any with a lone surrogate does."""
+        self.suspect: dict[str, Any] = {}
+        """The row as parsed, if it came the slow way, as any with a lone surrogate does."""
         self._troubles: dict[int, list[tuple[int, str, str]]] = {}
         self._images: dict[int, list[str | None]] = {}
         """Per message, each image's digest, or None once it is offloaded."""
