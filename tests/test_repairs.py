@@ -1,5 +1,6 @@
 """Damage a log, repair it, and check it again."""
 
+import copy
 import json
 import random
 import stat
@@ -71,6 +72,21 @@ def test_a_message_before_the_system_prompt_moves_behind_it(user, version):
     user.run("repair", "s", "--now", expect=0)
     assert user.json("show", "s")["checks"] == []
     assert files.marks(files.rows_of(path)) == files.marks(conversation.rows)
+
+
+@pytest.mark.parametrize("version", faults.ALL)
+def test_a_turn_that_a_plugin_rolled_back_with_an_empty_reply_stays_hidden(user, version):
+    conversation = Conversation("s", version).turn().turn([])
+    tombstone = copy.deepcopy(conversation.find("assistant/message", -1)["data"])
+    tombstone["message"].update(id="tombstone", content=[])
+    hiding = conversation.replacing(conversation.surface[-2:])
+    seq = conversation.add("assistant/message", tombstone, **hiding)["seq"]
+    path = user.write(conversation.turn())
+    user.run("repair", "s", "--for-upgrade", "--now", expect=0)
+    assert user.json("show", "s")["checks"] == []
+    note = next(row for row in files.rows_of(path) if row.get("seq") == seq)
+    assert (note["type"], note["data"]["content"]) == ("user/message", [])
+    assert note["surfaceOp"] == hiding["surfaceOp"]
 
 
 def test_untouched_frames_and_the_mode_are_kept_even_if_a_frame_is_huge(user):

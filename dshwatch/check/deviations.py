@@ -91,7 +91,8 @@ def _writer(row: dict[str, Any], path: Path) -> str:
     return named if type(named) is str and named != "user" else ""
 
 
-def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation]) -> None:
+def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation], *, upgrade: bool = True) -> None:
+    """Without `upgrade`, every release minds these, whatever their place."""
     kind, version = row["type"], ledger.version
     for deviation in deviations:
         code = problem_code(row, deviation, version)
@@ -105,7 +106,7 @@ def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation]) -> 
         if code == "tool-call-id-empty":
             ledger.report(code)
         else:
-            upgrade = _only_migration_minds(kind, deviation, code, version)
-            ledger.report(code, detail, writer=_writer(row, deviation.path), upgrade=upgrade, novel=novel)
+            later = upgrade and _only_migration_minds(kind, deviation, code, version)
+            ledger.report(code, detail, writer=_writer(row, deviation.path), upgrade=later, novel=novel)
         if deviation.kind != "extra" and not novel and code not in _HARMLESS_TO_RULES:
             ledger.shake()

@@ -96,6 +96,8 @@ class Format:
                 sourceEventSeqs=Absent("payload-invalid")
             )
         self.rows = OneOf("type", rows)
+        self.prompt = rows["user/message"].members["data"]
+        """What a message must be like to leave the inbox."""
         self.decode = msgspec.json.Decoder(self.rows.annotation).decode
 
     def knows(self, kind: Any) -> bool:

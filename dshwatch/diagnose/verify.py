@@ -26,6 +26,10 @@ _BATCH = 200
 def _should_refuse(session: Session, migrates: bool) -> bool:
     hidden = _SHOW_ONLY_LATER if migrates else _SHOW_ONLY_LATER + _BEFORE_V4_TOO
     faults = [check for check in session.checks if check.severity in BROKEN and check.code not in hidden]
+    if session.format > 2:  # these formats leave what a message holds to the next request
+        faults = [
+            one for one in faults if ".content" not in one.message and one.code != "incomplete-inserted"
+        ]
     return any(migrates or not check.upgrade_only for check in faults)
 
 

@@ -64,6 +64,12 @@ def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
             yield batch
 
 
+def _state_after(error: Exception) -> State:
+    if isinstance(error, GoneError):
+        return "dropped"
+    return "refused" if isinstance(error, DshwatchError) else "failed"
+
+
 class _Run:
     def __init__(
         self, settings: Settings, queue: Queue, guard: Guard, finished: Callable[[Job], None]
@@ -106,13 +112,7 @@ class _Run:
         except Exception as error:
             self.recover()
             if self._queue.is_pending(job):
-                state: State = (
-                    "dropped"
-                    if isinstance(error, GoneError)
-                    else "refused"
-                    if isinstance(error, DshwatchError)
-                    else "failed"
-                )
+                state = _state_after(error)
                 with contextlib.suppress(OSError):  # a full disk must not hide the failure itself
                     audit.append(
                         self._state, audit.Record(job.kind, state, explain(error), job.id, job.session)

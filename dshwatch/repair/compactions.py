@@ -1,11 +1,8 @@
-"""Gives each compaction its start and end, and corrects what a replacement cites."""
+"""Gives each compaction its start and end."""
 
 from collections.abc import Iterable, Iterator
 
-from dshwatch.check.formats import SURFACE_TYPES
-from dshwatch.check.rules.base import spread
 from dshwatch.repair.lines import Case, Json, Line, as_object, is_name
-from dshwatch.repair.messages import replaced_seq
 
 _CODE = "compaction-invalid"
 
@@ -24,9 +21,8 @@ def open_missing(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             if kind == "compaction/end":
                 line.mark("remove", _CODE)
             elif kind in ("compaction/summary", "user/message") and is_name(names.get("compactionId")):
-                yield Line.new(
-                    "compaction/start", names | {"turn": None}, _CODE
-                )  # the repair of turns sets it
+                # The repair of turns sets its turn.
+                yield Line.new("compaction/start", names | {"turn": None}, _CODE)
                 is_open = True
         is_open = kind == "compaction/start" or (
             is_open and kind not in ("compaction/end", "session/end-seed")
@@ -34,46 +30,21 @@ def open_missing(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         yield line
 
 
-def _ended(lines: Iterable[Line], case: Case) -> set[str]:
-    return {repr(line.data.get("compactionId")) for line in lines if line.type == "compaction/end"}
-
-
 def close_open(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    """One that never ends is closed as failed, just before whatever it must not cross."""
-    ended = case.ahead(_ended)
+    """One that is still open is closed as failed, just before whatever it must not cross."""
     opened: Json | None = None
+    summarised = False
     for line in lines:
         kind = line.type
         if opened and kind in ("turn/start", "turn/end", "compaction/start"):
             data = _names(opened) | {"turn": opened.get("turn"), "error": "interrupted"}
             yield Line.new("compaction/end", data, _CODE)
             opened = None
-        if kind == "compaction/start" and repr(line.data.get("compactionId")) not in ended:
-            opened = line.data
+        if kind == "compaction/start":
+            opened, summarised = line.data, False
         elif kind in ("compaction/end", "session/end-seed"):
+            if opened and kind == "compaction/end" and not summarised:
+                line.edit(_CODE)["data"].setdefault("error", "no summary was recorded")
             opened = None
-        yield line
-
-
-def cite_replaced(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    surface: list[int] = []
-    for line in lines:
-        if line.type in SURFACE_TYPES and (seq := line.seq) is not None:
-            operation = as_object(line.row.get("surfaceOp"))
-            start, end = replaced_seq(line), operation.get("endSeq", operation.get("end"))
-            replaced: list[int] = []
-            if not operation:
-                surface.append(seq)
-            elif start in surface and end in surface:
-                where = slice(surface.index(start), surface.index(end) + 1)
-                replaced, surface[where] = surface[where], [seq]
-            if line.number in case.flagged:
-                row = line.edit("surface-invalid")
-                cited = spread(row.pop("sourceEventSeqs", []), seq)
-                if operation and cited is not None:
-                    row["sourceEventSeqs"] = (
-                        sorted({*cited, *replaced}) if set(replaced) - set(cited) else cited
-                    )
-                elif operation:
-                    row["sourceEventSeqs"] = sorted(replaced)
+        summarised |= kind == "compaction/summary"
         yield line

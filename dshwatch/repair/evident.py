@@ -7,29 +7,37 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dshwatch.check.deviations import value_at
+from dshwatch.check.formats import format_of
 from dshwatch.check.shapes.language import Path
 from dshwatch.repair.lines import Case, Json, Line, as_object, as_text, is_name, objects_in, text_blocks
 
 Filling = tuple[Path, Any] | None
 """Where to put what. The place may lie around the member that deviates."""
+_SETTLED = ("done", "complete", "cancelled", "canceled", "skipped")
 
 
-def milliseconds(value: Any) -> int:
-    """A time that was written as a fraction, a string of digits or an ISO date. Otherwise 0."""
+def _count(value: Any) -> int:
+    """A number that was written as a fraction or a string of digits. Otherwise 0."""
     with contextlib.suppress(ValueError, TypeError, OverflowError):
-        if type(value) is str and "-" in value:
-            moment = datetime.fromisoformat(value)
-            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
         if 0 <= float(value) < 2**53:
             return round(float(value))
     return 0
+
+
+def milliseconds(value: Any) -> int:
+    """A time, which may also have been written as an ISO date."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if type(value) is str and "-" in value:
+            moment = datetime.fromisoformat(value)
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    return _count(value)
 
 
 def first_time(case: Case) -> int:
     return next((milliseconds(line.row["time"]) for line in case.source() if "time" in line.row), 0)
 
 
-def _envelope(row: Json, path: Path, seq: int) -> Filling:
+def _envelope(row: Json, path: Path, version: int, seq: int) -> Filling:
     value = value_at(row, path)
     may_replace = row["type"] == "user/message" and "sourceEventSeqs" in row
     match path:
@@ -40,6 +48,8 @@ def _envelope(row: Json, path: Path, seq: int) -> Filling:
         case ("surfaceOp",) if value is None and not may_replace:
             return path, "append"
         case ("data",) if row["type"] in ("session/end-seed", "step/start", "step/end", "turn/start"):
+            return path, {}
+        case ("data",) if not format_of(version).knows(row["type"]):
             return path, {}
         case ("data", "turn" | "step") if not row["type"].startswith("compaction/"):
             return path, 1  # the repair of turns and steps then sets the right number
@@ -93,8 +103,13 @@ def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
             return path, text_blocks(value)[0]
         case _, ("data", "message", "content", *rest) if blocks := _recorded_content(row):
             return path, value_at(blocks, tuple(rest))
-        case _, (*_, "usage", "inputTokens" | "outputTokens") if value is None:
-            return path, 0
+        case _, (*_, "usage", "inputTokens" | "outputTokens"):
+            return path, _count(value)
+        case _, (*_, "content") if type(said := value_at(row, (*path[:-1], "text"))) is str:
+            others = {key: member for key, member in value_at(row, path[:-1]).items() if key != "text"}
+            return path[:-1], others | {"content": text_blocks(said)}
+        case _, ("data", "inserted", int()) if type(value) is str:
+            return path, {"content": text_blocks(value), "source": case.plugin_source("dshwatch")}
         case "tool/result", ("data", "message", "source"):
             return path, {"kind": "tool"}
         case "assistant/message", ("data", "message", "source"):
@@ -122,6 +137,14 @@ def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
             return path, {"message": value}
         case "turn/end", ("data", "reason", "error", "code" | "message"):
             return path, "UNKNOWN"
+        case "request/header", ("data", "header", "tools", int(), "description"):
+            return path, ""
+        case "todo/write", ("data", "todos", int(), "status"):
+            return path, "completed" if value in _SETTLED else "pending"
+        case "command/run", ("data", "source", *_):
+            return path[:2], {"kind": "user"}
+        case "session/title", ("data", "title") if not value:
+            return path, "Untitled"
         case "request/header", ("data", "reason"):
             return path, "change"
         case "session/title", ("data", "messageSeqs", *_):
@@ -132,4 +155,8 @@ def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
 
 
 def filling(row: Json, path: Path, case: Case, seq: int) -> Filling:
-    return _envelope(row, path, seq) or _message(row, path, case, seq) or _bookkeeping(row, path, seq)
+    return (
+        _envelope(row, path, case.version, seq)
+        or _message(row, path, case, seq)
+        or _bookkeeping(row, path, seq)
+    )

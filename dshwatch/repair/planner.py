@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from dshwatch.check.checker import REUSED_SEQS, SKIPPED_SEQS, Checker
 from dshwatch.check.findings import Finding, Outcome, Step
+from dshwatch.check.rules.surface import REPLY_REPLACES
 from dshwatch.repair import (
     answers,
     bookkeeping,
@@ -17,6 +18,7 @@ from dshwatch.repair import (
     framing,
     holes,
     remains,
+    replacements,
     shapes,
     streams,
     structure,
@@ -73,6 +75,7 @@ _BYTES = [
     _Repair(holes.close_holes, ("seq-gap",), moves=True, lossy=True),
 ]
 _ROWS = [
+    _Repair(replacements.withdraw_by_note, ("surface-invalid",), moves=True, detail=REPLY_REPLACES),
     _Repair(shapes.conform, _SHAPES, moves=True),
     _Repair(foreign.set_aside, _UNKNOWN, moves=True),
     _Repair(streams.detach, ("stream-invalid",)),
@@ -85,7 +88,9 @@ _ROWS = [
     _Repair(compactions.open_missing, ("compaction-invalid",), moves=True),
     _Repair(compactions.close_open, ("compaction-invalid",), moves=True),
     _Repair(structure.nest, ("compaction-invalid",), moves=True),
-    _Repair(compactions.cite_replaced, ("surface-invalid",)),
+    _Repair(replacements.list_shadowed, ("compaction-invalid",)),
+    _Repair(replacements.cite_replaced, ("surface-invalid",)),
+    _Repair(replacements.match_pruned, ("surface-invalid",)),
     _Repair(bookkeeping.fit_inbox, ("inbox-invalid",)),
     _Repair(bookkeeping.cite_humans, ("title-invalid",), moves=True),
     _Repair(bookkeeping.recount_retries, ("retry-invalid",), moves=True),

@@ -79,7 +79,8 @@ def describe_blocks(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         if line.number in case.flagged or (
             missing and b'"attachmentId"' in line.raw and line.type in SURFACE_TYPES
         ):
-            for block in objects_in(result_body(line).get("content")):
+            messages = objects_in(line.data.get("inserted")) or [result_body(line)]
+            for block in [block for message in messages for block in objects_in(message.get("content"))]:
                 lost = str(as_object(block.get("attachment")).get("attachmentId")) in missing
                 empty = block.get("type") in ("image", "file") and block.get("attachment") is None
                 if lost or empty or block.get("type") not in SENDABLE.get(line.type, SENDABLE_ELSEWHERE):

@@ -4,7 +4,7 @@ from typing import Any
 
 from dshwatch.check.deviations import problem_code, source_path, value_at
 from dshwatch.check.formats import format_of
-from dshwatch.check.shapes.language import Deviation, Path
+from dshwatch.check.shapes.language import Deviation, List, Path
 from dshwatch.check.shapes.late_events import CATALOG_ENTRY
 from dshwatch.check.shapes.legacy import modernise
 from dshwatch.repair.evident import filling
@@ -56,6 +56,8 @@ def _deviations(row: Json, version: int) -> list[Deviation]:
     found = format_of(version).read(row)[1]
     if row["type"] == "subagent/catalog":
         CATALOG_ENTRY.read(row.get("data"), ("data",), found)
+    elif row["type"] == "agent/inbox/spliced" and version > 2 and not found:
+        List(format_of(version).prompt).read(row["data"]["inserted"], ("data", "inserted"), found)
     return [deviation for deviation in found if deviation.code not in _FOR_THE_CALL_REPAIR]
 
 

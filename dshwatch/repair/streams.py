@@ -1,9 +1,9 @@
-"""Makes a reply's recorded stream agree with it. The reply, which the model is shown, never changes."""
+"""Makes a reply's recorded stream agree with it. What the model is shown never changes."""
 
 from collections.abc import Iterable, Iterator
 
 from dshwatch.repair.call_ids import set_identity, stream_copies
-from dshwatch.repair.lines import Case, Json, Line, as_object, each_flagged, objects_in
+from dshwatch.repair.lines import Case, Line, as_object, each_flagged, objects_in
 from dshwatch.repair.messages import call_blocks, message_of, pieces, with_attempts
 
 _CODE = "stream-mismatch"
@@ -15,13 +15,6 @@ def cite_chunks(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             seqs = [(chunk.seq or 0) + at for chunk in chunks for at in range(chunk.width)]
             part[-1].edit("chunk-citations")["sourceEventSeqs"] = seqs
         yield from part
-
-
-def _carry(holder: Json, name: str, reply: Json) -> None:
-    if name in reply:
-        holder[name] = reply[name]
-    else:
-        holder.pop(name, None)
 
 
 def follow_reply(lines: Iterable[Line], case: Case) -> Iterator[Line]:
@@ -38,9 +31,13 @@ def follow_reply(lines: Iterable[Line], case: Case) -> Iterator[Line]:
                 if kind == "block-end":
                     ends.append(piece)
                 elif kind == "usage":
-                    _carry(piece, "usage", reply.data)
+                    # Older releases cannot open a log in which this chunk has no counts.
+                    counts = {"inputTokens": 0, "outputTokens": 0} | as_object(piece.get("usage"))
+                    piece["usage"] = reply.edit(_CODE)["data"].setdefault("usage", counts)
+                elif kind == "finish" and "replayState" in (source := as_object(message.get("source"))):
+                    piece["replayState"] = source["replayState"]
                 elif kind == "finish":
-                    _carry(piece, "replayState", as_object(message.get("source")))
+                    piece.pop("replayState", None)
             if len(blocks := objects_in(message.get("content"))) == len(ends):
                 for piece, block in zip(ends, blocks, strict=True):
                     piece["block"] = block

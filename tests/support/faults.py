@@ -189,6 +189,18 @@ def null_token_counts(c):
 
 
 @fault("payload-invalid", EARLY)
+def token_counts_that_are_not_counts(c):
+    for holder in _new_objects(c, c.turn):
+        holder.get("usage", {}).update(inputTokens=-3, outputTokens="25")
+
+
+@fault("payload-invalid")
+def pending_message_of_bare_text(c):
+    message = c.message("user", "Later", c.plugin("memo"))
+    c.add("agent/inbox/spliced", {"target": "next-step", "start": 0, "inserted": [message]})
+
+
+@fault("payload-invalid", EARLY)
 def unknown_abort_cause(c):
     c.open_turn().close_turn({"kind": "aborted", "reason": {"kind": "timer"}})
 
@@ -306,6 +318,40 @@ def compaction_never_opened(c):
     features.compact(c, c.surface[-2:])
     c.find("compaction/start", -1).update(type="plan/mode", data={"active": False})
     c.finish()
+
+
+@fault("compaction-invalid")
+def compaction_ends_in_a_later_turn(c):
+    names = {"compactionId": c.unique("compaction-"), "turn": None}
+    c.add("compaction/start", names)
+    c.turn().add("compaction/end", names)
+
+
+@fault("compaction-invalid")
+def compaction_lists_too_little(c):
+    c.open_turn("Hello").say("Again")
+    c.say("Once more")
+    features.compact(c, c.surface[-3:])
+    del c.find("compaction/summary", -1)["data"]["shadowedSeqs"][1]
+    c.finish()
+
+
+@fault("surface-invalid")
+def pruned_result_with_a_new_id(c):
+    features.prune(c, c.open_turn().tools()[0])
+    c.find("tool/result", -1)["data"]["message"]["id"] = c.unique("pruned-")
+    c.finish()
+
+
+@fault("surface-invalid")
+def reply_takes_the_place_of_another(c):
+    c.open_turn().reply("Regretted")
+    c.next_step()
+    c.reply()
+    regretted, c.surface[-2:] = c.surface[-2], c.surface[-1:]
+    bounds = ("start", "end") if c.version < 3 else ("startSeq", "endSeq")
+    c.find("assistant/message", -1)["surfaceOp"] = {"op": "replace", **dict.fromkeys(bounds, regretted)}
+    c.close_turn()
 
 
 @fault("inbox-invalid")

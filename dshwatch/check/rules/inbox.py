@@ -1,11 +1,21 @@
 """The inbox of prompts that wait for a turn or a step, which the harness rebuilds on resuming."""
 
+from types import SimpleNamespace
 from typing import Any
 
-from dshwatch.check.deviations import value_at
+from dshwatch.check import deviations
 from dshwatch.check.findings import Ledger, Place
+from dshwatch.check.formats import format_of
 from dshwatch.check.rules.base import Handlers, Row, Rules
-from dshwatch.check.rules.content import Content, has_lone_surrogate
+from dshwatch.check.rules.content import Content
+from dshwatch.check.shapes.language import Deviation
+
+
+def _stops_turn(row: dict[str, Any], deviation: Deviation) -> bool:
+    """A bad id, and most bad roles, do no harm until the message is in the log. They are reported then."""
+    if deviation.path[3:] == ("role",):
+        return deviation.kind == "missing" or deviations.value_at(row, deviation.path) == "tool"
+    return deviation.path[3:] != ("id",)
 
 
 class Inbox(Rules):
@@ -13,8 +23,8 @@ class Inbox(Rules):
         super().__init__(ledger)
         self._content = content
         self._pending: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
-        self._halves: dict[Any, Place] = {}
-        """By id, messages with half an emoji. One that is still pending is sent with the next request."""
+        self._unusual: dict[Any, tuple[Place, dict[str, Any], int]] = {}
+        """By id, the pending messages that came the slow way: their place, row and index in it."""
 
     def handlers(self) -> Handlers:
         return {"agent/inbox/spliced": self._splice}
@@ -25,30 +35,31 @@ class Inbox(Rules):
         end = data.start + (data.removedCount or 0)
         if end > len(queue):
             self.report("inbox-invalid", "it reaches past what is pending")
+        for identity in queue[data.start : end] if self._unusual else ():
+            self._unusual.pop(identity, None)
         # Before v3 a blank id has been reported already. An object as id equals no other.
         queue[data.start : end] = [
             object() if type(one.id) in (dict, list) or (self.version < 3 and not one.id) else one.id
             for one in data.inserted
         ]
         if data.inserted:
+            added = slice(data.start, data.start + len(data.inserted))
             waiting = [identity for pending in self._pending.values() for identity in pending]
             if len(set(waiting)) < len(waiting):
                 self.report("inbox-invalid", "a message is pending twice")
-                queue[data.start : data.start + len(data.inserted)] = [object() for _ in data.inserted]
-            if self._halves or self._content.suspect:
-                self._note_halves(queue[data.start : data.start + len(data.inserted)])
-
-    def _note_halves(self, ids: list[Any]) -> None:
-        for at, identity in enumerate(ids):
-            blocks = value_at(self._content.suspect, ("data", "inserted", at, "content"))
-            self._halves.pop(identity, None)
-            if type(blocks) is list and any(
-                value_at(block, ("type",)) == "text" and has_lone_surrogate(block.get("text"))
-                for block in blocks
-            ):
-                self._halves[identity] = self.ledger.here
+                queue[added] = [object() for _ in data.inserted]
+            for at, identity in enumerate(queue[added] if self._content.suspect else ()):
+                self._unusual[identity] = self.ledger.here, self._content.suspect, at
 
     def conclude(self, ledger: Ledger) -> None:
-        for identity, place in self._halves.items():
-            if any(identity in pending for pending in self._pending.values()):
-                ledger.report("lone-surrogate", at=place)
+        """What is still pending is sent with the next request, so it must be fit to be a message."""
+        content = Content(ledger)
+        for (ledger.row, ledger.seq), row, at in self._unusual.values():
+            path = ("data", "inserted", at)
+            found: list[Deviation] = []
+            message = format_of(self.version).prompt.read(deviations.value_at(row, path), path, found)
+            if self.version > 2:
+                deviations.report(ledger, row, [one for one in found if _stops_turn(row, one)], upgrade=False)
+            content.suspect = row
+            content.inspect(SimpleNamespace(type="user/message", seq=ledger.seq), message.content)
+        content.conclude(ledger)

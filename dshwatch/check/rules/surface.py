@@ -12,6 +12,7 @@ from dshwatch.check.rules.calls import Calls, result_body
 from dshwatch.check.rules.content import Content
 from dshwatch.check.rules.turns import Turns
 
+REPLY_REPLACES = "a reply replaces earlier messages"
 _OTHER, _SYSTEM, _USER, _REPLY = -1, -2, -3, -4
 """Kinds of node. A reply that made calls, and their results, carry that reply's seq instead."""
 
@@ -135,7 +136,9 @@ class Surface(Rules):
             return
         first = self.index(gone[0]) or 0
         where = slice(first, first + len(gone))
-        if cited is not None and not set(cited).issuperset(gone):
+        if row.type == "assistant/message":
+            self.report("surface-invalid", REPLY_REPLACES, upgrade=self.version < 2)
+        elif cited is not None and not set(cited).issuperset(gone):
             self.report("surface-invalid", "it does not cite all that it replaces")
         if self.head in gone and (kind != _SYSTEM or len(gone) > 1):
             self.report("surface-invalid", "it replaces the system prompt")

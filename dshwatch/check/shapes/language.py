@@ -155,6 +155,20 @@ class Lenient(_Around):
         return self._inner.read(value, path, [])
 
 
+class Mostly(_Around):
+    """`inner` decides, but only `usual` values are decoded at full speed, so rules see the others raw."""
+
+    def __init__(self, usual: Shape, inner: Shape) -> None:
+        super().__init__(usual)
+        self._judge = inner
+
+    def blank(self) -> Any:
+        return self._judge.blank()
+
+    def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        return self._judge.read(value, path, found)
+
+
 class List(Shape):
     def __init__(self, member: Shape, least: int = 0, most: int | None = None) -> None:
         self._member, self._least, self._most = member, least, most

@@ -24,6 +24,7 @@ from dshwatch.check.shapes.language import (
     IfObject,
     Lenient,
     List,
+    Mostly,
     OneOf,
     Open,
     Optional,
@@ -164,6 +165,7 @@ def events(version: int) -> dict[str, Shape]:
         content=stored if version == 3 else Optional(stored),
         source=source,
     )
+    plain_prompt = _message(Open, "user", List(OneOf("type", {"text": Open(text=TEXT)})), source)
     deferred = Optional(TRUE) if version > 3 else Absent("payload-invalid")
     tool = IfObject(name=MAYBE, description=MAYBE, parameters=MAYBE, deferLoading=deferred)
     request = Open(
@@ -188,7 +190,7 @@ def events(version: int) -> dict[str, Shape]:
             target=common.INBOX,
             start=COUNT,
             removedCount=Optional(COUNT_OR_NULL),
-            inserted=List(queued),
+            inserted=List(Mostly(plain_prompt, queued)),
         ),
         "assistant/attempt": Open(**IN_STEP, stream=stream),
         "assistant/message": Open(
