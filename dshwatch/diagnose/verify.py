@@ -1,5 +1,7 @@
 """Sets the installed harness's verdict on every log beside ours."""
 
+import re
+
 from dshwatch.check.catalogue import NEWEST_FORMAT
 from dshwatch.check.findings import Finding
 from dshwatch.diagnose.probe import ProbeError, Sample
@@ -19,6 +21,7 @@ _SHOW_ONLY_LATER = (
 )
 """Faults that loading may not show: the next request fails, or the end of the log is dropped in silence."""
 _BEFORE_V4_TOO = ("tool-call-id-repeated", "tool-call-unanswered")
+_USED_LATER = r"\.(content|tools\[\]|inserted\[\]\.role)"
 _BATCH = 200
 """The harness lists the whole store for each old log that it opens."""
 
@@ -26,10 +29,8 @@ _BATCH = 200
 def _should_refuse(session: Session, migrates: bool) -> bool:
     hidden = _SHOW_ONLY_LATER if migrates else _SHOW_ONLY_LATER + _BEFORE_V4_TOO
     faults = [check for check in session.checks if check.severity in BROKEN and check.code not in hidden]
-    if session.format > 2:  # these formats leave what a message holds to the next request
-        faults = [
-            one for one in faults if ".content" not in one.message and one.code != "incomplete-inserted"
-        ]
+    if session.format > 2:  # these formats leave content and tools to the next request
+        faults = [check for check in faults if not re.search(_USED_LATER, check.message)]
     return any(migrates or not check.upgrade_only for check in faults)
 
 

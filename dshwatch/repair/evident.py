@@ -137,6 +137,8 @@ def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
             return path, {"message": value}
         case "turn/end", ("data", "reason", "error", "code" | "message"):
             return path, "UNKNOWN"
+        case "request/header", ("data", "header", "tools", int()) if value is None:
+            return path[:3], [tool for tool in value_at(row, path[:3]) if tool is not None]
         case "request/header", ("data", "header", "tools", int(), "description"):
             return path, ""
         case "todo/write", ("data", "todos", int(), "status"):

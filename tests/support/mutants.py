@@ -1,4 +1,4 @@
-"""Logs with one random change: to a member, or to the order of rows."""
+"""Logs with a random change, sometimes two: to a member, or to the order of rows."""
 
 import copy
 import random
@@ -94,4 +94,8 @@ def mutant(seed, number, real_logs=()):
         rows[0]["id"] = session_id
     else:
         rows = rich(session_id, rng.choice([0, 0, 1, 2, 3, 3, 4, 4]), rng.random()).rows
-    return rows, f"v{rows[0]['version']} {mutate(rows, rng)}"
+    changes = [mutate(rows, rng)]
+    if rng.random() < 0.2:
+        row = rng.choice(rows[1:-2])
+        changes.append(f"{row.get('type')}: {change_member(row, rng, rows[1:])}")
+    return rows, f"v{rows[0]['version']} {'; '.join(changes)}"

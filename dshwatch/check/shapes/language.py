@@ -113,6 +113,9 @@ class _Around(Shape):
     def annotation(self) -> Any:
         return self._inner.annotation
 
+    def blank(self) -> Any:
+        return self._inner.blank()
+
 
 class Optional(_Around):
     """A member that may be left out. It then decodes to UNSET."""
@@ -148,25 +151,32 @@ class Absent(Optional):
 class Lenient(_Around):
     """Anything is accepted, and what does not fit decodes to blanks."""
 
-    def blank(self) -> Any:
-        return self._inner.blank()
-
     def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
         return self._inner.read(value, path, [])
+
+
+class NotNull(_Around):
+    """For a shape that would else let null pass."""
+
+    def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        return (
+            self._refuse(path, found, "an object") if value is None else self._inner.read(value, path, found)
+        )
 
 
 class Mostly(_Around):
     """`inner` decides, but only `usual` values are decoded at full speed, so rules see the others raw."""
 
     def __init__(self, usual: Shape, inner: Shape) -> None:
-        super().__init__(usual)
-        self._judge = inner
+        super().__init__(inner)
+        self._usual = usual
 
-    def blank(self) -> Any:
-        return self._judge.blank()
+    @property
+    def annotation(self) -> Any:
+        return self._usual.annotation
 
     def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
-        return self._judge.read(value, path, found)
+        return self._inner.read(value, path, found)
 
 
 class List(Shape):

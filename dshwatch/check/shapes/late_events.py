@@ -25,6 +25,7 @@ from dshwatch.check.shapes.language import (
     Lenient,
     List,
     Mostly,
+    NotNull,
     OneOf,
     Open,
     Optional,
@@ -172,7 +173,7 @@ def events(version: int) -> dict[str, Shape]:
         _header_is_canonical,
         config=Open(provider=NAME, model=NAME, reasoningEffort=Optional(NAME), maxTokens=MAYBE),
         adapterDefaults=Optional(Exact(reasoningEffort=Optional(TRUE), maxTokens=Optional(TRUE))),
-        tools=Optional(List(tool)),
+        tools=Optional(List(NotNull(tool))),
         system=Absent("payload-invalid"),
     )
     compaction = {"compactionId": NAME, "sourceCommandId": MAYBE}
