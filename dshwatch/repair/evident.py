@@ -145,8 +145,6 @@ def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
             return path, "completed" if value in _SETTLED else "pending"
         case "command/run", ("data", "source", *_):
             return path[:2], {"kind": "user"}
-        case "session/title", ("data", "title") if not value:
-            return path, "Untitled"
         case "request/header", ("data", "reason"):
             return path, "change"
         case "session/title", ("data", "messageSeqs", *_):

@@ -89,7 +89,7 @@ def conform(line: Line, case: Case) -> None:
             break
     if not _deviations(row, case.version):
         return
-    if line.type in BOOKKEEPING:
+    if line.type in BOOKKEEPING or (line.type == "session/title" and not line.data.get("title")):
         line.rewrite(line.raw)
         line.mark("remove", finding.code)
     else:
