@@ -162,6 +162,29 @@ def test_an_unknown_v4_event_is_a_warning_with_no_harness_to_ask_until_the_user_
     assert files.rows_of(path)[-1]["ignorable"] is True
 
 
+def test_a_bare_value_among_blocks_is_a_fault_only_until_it_is_compacted(user):
+    conversation = Conversation("s", 4).open_turn()
+    conversation.tools()[0]["data"]["message"]["content"] = ["bare"]
+    user.write(conversation)
+    assert "payload-invalid" in codes(user.json("show", "s"))
+    features.compact(conversation, conversation.surface[1:])
+    conversation.finish()
+    user.write(conversation)
+    assert user.json("show", "s")["checks"] == []
+
+
+def test_an_unsendable_prompt_is_a_fault_only_while_it_is_pending(user):
+    conversation = Conversation("s", 4).turn()
+    splice = {"target": "next-step", "start": 0, "inserted": []}
+    message = conversation.message("user", [{"type": "image"}], {"kind": "user"})
+    conversation.add("agent/inbox/spliced", splice | {"inserted": [message]})
+    user.write(conversation)
+    assert "content-unsendable" in codes(user.json("show", "s"))
+    conversation.add("agent/inbox/spliced", splice | {"removedCount": 1, "outcome": "canceled"})
+    user.write(conversation)
+    assert user.json("show", "s")["checks"] == []
+
+
 def test_lost_events_are_a_warning_but_an_append_that_was_taken_back_is_not(user):
     frames = files.frames(Conversation("s", 4).turn().turn().rows, batch=1)
     path = files.write_log(user.home, [Conversation("s", 4).header], b"".join(frames))

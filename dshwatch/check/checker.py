@@ -184,7 +184,10 @@ class Checker:
             ledger.seq += 1
         else:
             self._jump(row.seq)
-        deviations.report(ledger, raw, found)
+        loading = [one for one in found if not deviations.minded_only_while_shown(raw, one, ledger.version)]
+        deviations.report(ledger, raw, loading)
+        if len(loading) < len(found):
+            self._content.note(row.seq, "payload-invalid", f"{row.type}: a .content array holds a bare value")
         if not self._format.knows(row.type):
             self._foreign(row)
             return

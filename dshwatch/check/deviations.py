@@ -91,6 +91,14 @@ def _writer(row: dict[str, Any], path: Path) -> str:
     return named if type(named) is str and named != "user" else ""
 
 
+def minded_only_while_shown(row: dict[str, Any], deviation: Deviation, version: int) -> bool:
+    """v4 loads a bare value among blocks. It fails each request until a compaction takes the message."""
+    match row["type"], deviation.path:
+        case ("user/message", ("data", "content", int())) | ("tool/result", (_, "message", "content", int())):
+            return version > 3 and type(value_at(row, deviation.path)) not in (dict, type(None))
+    return False
+
+
 def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation], *, upgrade: bool = True) -> None:
     """Without `upgrade`, every release minds these, whatever their place."""
     kind, version = row["type"], ledger.version

@@ -97,7 +97,8 @@ class Content(Rules):
     def conclude(self, ledger: Ledger) -> None:
         for seq, troubles in self._troubles.items():
             for row, code, detail in troubles:
-                ledger.report(code, detail, at=(row, seq), novel=detail and f"use of {detail}")
+                novel = f"use of {detail}" if detail and code == "content-unsendable" else ""
+                ledger.report(code, detail, at=(row, seq), novel=novel)
 
 
 def _digest(image: Row) -> str | None:

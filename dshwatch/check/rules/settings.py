@@ -38,7 +38,7 @@ class Settings(Rules):
 
     def _directory(self, row: Row) -> None:
         folder = row.data.get("cwd") if type(row.data) is dict else None
-        self._set(row, folder is None or type(folder) is str)
+        self._set(row, folder is None or (type(folder) is str and folder.strip() != ""))
 
     def _tools(self, row: Row) -> None:
         self._set(row, all(type(tool.name) is str and tool.name for tool in row.data.header.tools or ()))

@@ -112,7 +112,14 @@ def _system(version: int) -> Shape:
         block = OneOf("type", early_messages.BLOCKS, otherwise=Open(_not_retired, type=NAME))
         return Exact(**IN_STEP, message=_message(Exact, "system", List(block), source))
     text = Open(text=TEXT)
-    block = OneOf("type", {"text": text, "reasoning": text}, otherwise=Open(_not_retired, type=NAME))
+    image = Open(attachmentId=NAME, mediaType=NAME, bytes=COUNT, width=POSITIVE, height=POSITIVE)
+    known: dict[str, Exact] = {
+        "text": text,
+        "reasoning": text,
+        "tool-call": Open(id=NAME, name=NAME, arguments=TEXT),
+        "image": Open(attachment=image),
+    }
+    block = OneOf("type", known, otherwise=Open(_not_retired, type=NAME))
     return Open(**IN_STEP, message=_message(Open, "system", List(block), Open(kind=Choice("system-prompt"))))
 
 
