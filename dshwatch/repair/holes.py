@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dshwatch.check.checker import parse_header
+from dshwatch.check.formats import header_shape
+from dshwatch.check.shapes.language import Deviation
 from dshwatch.repair.evident import first_time
 from dshwatch.repair.lines import CHUNK_TYPES, Case, Json, Line, as_object, is_name, objects_in
 from dshwatch.repair.messages import pieces
@@ -47,17 +49,10 @@ def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             delegationDepth=0,
         )
         header.row.update({"isSeeded": False} if case.version > 1 else {})
-        header.row.update(
-            {
-                key: old[key]
-                for key in header.row
-                if type(old.get(key)) is type(header.row[key]) and old[key] != ""
-            }
-        )
-        known = {"cwd": case.hints.get("cwd")} | {key: value for key, value in old.items() if is_name(value)}
-        header.row.update(
-            {key: known[key] for key in ("cwd", "parentSession", "agentPreset") if known.get(key)}
-        )
+        header.row.update({"cwd": cwd} if (cwd := case.hints.get("cwd")) else {})
+        found: list[Deviation] = []
+        header_shape(case.version).read(old, (), found)
+        header.row.update({key: old[key] for key in old if all(one.path[0] != key for one in found)})
         yield header
         if first.raw:
             yield first if first.seq is not None else first.mark("remove", "header-invalid")
