@@ -2,13 +2,15 @@
 
 import io
 import time
+from collections.abc import Iterable
+from contextlib import closing
 
 from msgspec import structs
 
 from dshwatch.check.checker import Checker
 from dshwatch.check.findings import Finding, Outcome
 from dshwatch.home.layout import generation
-from dshwatch.home.reader import Batch, LogReader
+from dshwatch.home.reader import Batch, LogReader, Mishap, open_regular
 
 MISHAPS = {
     "torn": "torn-tail",
@@ -34,12 +36,17 @@ class Follower:
 
     def advance(self, deadline: float | None = None) -> bool:
         """Read what is new. Return False if the monotonic `deadline` came first: then call again."""
-        if self.reader.stamp and not self.reader.can_resume():
-            self._restart()
+        with open_regular(self._path) as file:
+            if self.reader.stamp and not self.reader.can_resume(file):
+                self._restart()
+            with closing(self.reader.read_on(file)) as items:
+                return self._take(items, deadline)
+
+    def _take(self, items: Iterable[Batch | Mishap], deadline: float | None) -> bool:
         reader, checker = self.reader, self._checker
         self._tail = []
         before = checker.events
-        for item in reader.read():
+        for item in items:
             if isinstance(item, Batch):
                 checker.feed(io.BytesIO(item.text))
                 self.events_before_last_append = before if reader.in_last_append else checker.events

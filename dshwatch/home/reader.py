@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import BinaryIO, Literal
 
 from msgspec import Struct
@@ -61,14 +61,13 @@ class LogReader:
         self._partial: list[bytes] = []
         self._total = 0
 
-    def can_resume(self) -> bool:
+    def can_resume(self, file: BinaryIO) -> bool:
         """Whether the file has only grown since the last read."""
         if self.stamp is None or not self.at_rest or not self._offset:
             return False
-        with open_regular(self.path) as file:
-            now = Stamp.of(os.fstat(file.fileno()))
-            grown = now == self.stamp or (now.inode == self.stamp.inode and now.size > self.stamp.size)
-            return grown and self._read_anchor(file) == self._anchor
+        now = Stamp.of(os.fstat(file.fileno()))
+        grown = now == self.stamp or (now.inode == self.stamp.inode and now.size > self.stamp.size)
+        return grown and self._read_anchor(file) == self._anchor
 
     def _read_anchor(self, file: BinaryIO) -> bytes:
         file.seek(max(0, self._offset - _ANCHOR))
@@ -76,20 +75,23 @@ class LogReader:
 
     def read(self, singly: bool = False) -> Iterator[Batch | Mishap]:
         with open_regular(self.path) as file:
-            self.stamp = Stamp.of(os.fstat(file.fileno()))
-            size = self.stamp.size
-            if not self._offset and size >= 4:
-                first = file.read(4)
-                self._framed = first == MAGIC or (self._compressed and first[:1] not in b"{\xef")
-                if self._framed != self._compressed:
-                    yield Mishap("framing", "its content is not in the encoding that its name says")
-            try:
-                parts = (
-                    Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
-                )
-                yield from self._lines(parts, size)
-            finally:
-                self._anchor = self._read_anchor(file)
+            yield from self.read_on(file, singly)
+
+    def read_on(self, file: BinaryIO, singly: bool = False) -> Generator[Batch | Mishap, None, None]:
+        """From where the last read ended. Close the generator before the file."""
+        self.stamp = Stamp.of(os.fstat(file.fileno()))
+        size = self.stamp.size
+        if not self._offset and size >= 4:
+            file.seek(0)
+            first = file.read(4)
+            self._framed = first == MAGIC or (self._compressed and first[:1] not in b"{\xef")
+            if self._framed != self._compressed:
+                yield Mishap("framing", "its content is not in the encoding that its name says")
+        try:
+            parts = Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
+            yield from self._lines(parts, size)
+        finally:
+            self._anchor = self._read_anchor(file)
 
     def _plain(self, file: BinaryIO, size: int) -> Iterator[Text]:
         """Lines do not show where an append began: it is all that is new, or else the last line."""
