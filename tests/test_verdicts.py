@@ -185,6 +185,16 @@ def test_an_unsendable_prompt_is_a_fault_only_while_it_is_pending(user):
     assert user.json("show", "s")["checks"] == []
 
 
+def test_a_bad_prompt_that_a_fork_inherited_does_not_put_the_fork_in_doubt(user):
+    conversation = Conversation("s", 0).turn()
+    prompt = conversation.message("user", text("Next \ud83d"), {"kind": "user"})
+    conversation.add("agent/inbox/spliced", {"target": "next-step", "start": 0, "inserted": [prompt]})
+    conversation.turn()
+    conversation.header |= {"parentSession": "parent", "seedLength": conversation.seq}
+    user.write(conversation)
+    assert codes(user.json("show", "s")) == ["lone-surrogate"]
+
+
 def test_lost_events_are_a_warning_but_an_append_that_was_taken_back_is_not(user):
     frames = files.frames(Conversation("s", 4).turn().turn().rows, batch=1)
     path = files.write_log(user.home, [Conversation("s", 4).header], b"".join(frames))

@@ -63,3 +63,4 @@ class Inbox(Rules):
             content.suspect = row
             content.inspect(SimpleNamespace(type="user/message", seq=ledger.seq), message.content)
         content.conclude(ledger)
+        ledger.row, ledger.seq = self.ledger.here  # later rules read where the log ends
