@@ -8,7 +8,7 @@ from dshwatch import jsontext
 from dshwatch.check import deviations
 from dshwatch.check.catalogue import NEWEST_FORMAT
 from dshwatch.check.findings import Ledger, Outcome
-from dshwatch.check.formats import format_of, header_shape
+from dshwatch.check.formats import format_of, header_deviations
 from dshwatch.check.rules.base import Identity, Row, Rules, spread
 from dshwatch.check.rules.calls import Calls
 from dshwatch.check.rules.compactions import Compactions
@@ -21,7 +21,6 @@ from dshwatch.check.rules.streams import ChunkRows, RecordedStreams
 from dshwatch.check.rules.sub_calls import SubCalls
 from dshwatch.check.rules.surface import Surface
 from dshwatch.check.rules.turns import Turns
-from dshwatch.check.shapes.language import Deviation
 from dshwatch.check.shapes.legacy import modernise
 
 SKIPPED_SEQS, REUSED_SEQS = "seqs are skipped", "seqs are used twice"
@@ -260,9 +259,7 @@ def _read_header(line: bytes | None, ledger: Ledger) -> dict[str, Any]:
         return header
     if line and line.startswith(codecs.BOM_UTF8):
         ledger.report("stray-bytes", "a byte order mark")
-    found: list[Deviation] = []
-    header_shape(ledger.version).read(header, (), found)
-    for deviation in found:
+    for deviation in header_deviations(header, ledger.version):
         detail = f"{str(deviation.path[0])[:60]} {deviation.complaint}"
         novel = deviation.kind in ("extra", "unknown") and not deviation.code
         ledger.report(

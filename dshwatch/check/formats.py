@@ -73,6 +73,12 @@ def header_shape(version: int) -> Exact:
     )
 
 
+def header_deviations(header: dict[str, Any], version: int) -> list[Deviation]:
+    found: list[Deviation] = []
+    header_shape(version).read(header, (), found)
+    return found
+
+
 class Format:
     def __init__(self, version: int) -> None:
         self.version = version

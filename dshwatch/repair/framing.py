@@ -4,8 +4,7 @@ import codecs
 from collections.abc import Iterable, Iterator
 
 from dshwatch.check.checker import parse_header
-from dshwatch.check.formats import header_shape
-from dshwatch.check.shapes.language import Deviation
+from dshwatch.check.formats import header_deviations
 from dshwatch.repair.evident import first_time, milliseconds
 from dshwatch.repair.lines import Case, Line, each_flagged
 
@@ -28,10 +27,8 @@ def mend_header(line: Line, case: Case) -> None:
     if not line.row or "seq" in line.row:
         return
     header = line.edit("header-invalid")
-    found: list[Deviation] = []
-    header_shape(case.version).read(header, (), found)
     has_parent = "parentSession" in header
-    for deviation in found:
+    for deviation in header_deviations(header, case.version):
         name = str(deviation.path[0])
         if name == "isSeeded" and deviation.kind != "extra":
             rows = case.source()

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dshwatch.check.checker import parse_header
-from dshwatch.check.formats import header_shape
-from dshwatch.check.shapes.language import Deviation
+from dshwatch.check.formats import header_deviations
 from dshwatch.repair.evident import first_time
 from dshwatch.repair.lines import CHUNK_TYPES, Case, Json, Line, as_object, is_name, objects_in
 from dshwatch.repair.messages import pieces
@@ -50,9 +49,8 @@ def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         )
         header.row.update({"isSeeded": False} if case.version > 1 else {})
         header.row.update({"cwd": cwd} if (cwd := case.hints.get("cwd")) else {})
-        found: list[Deviation] = []
-        header_shape(case.version).read(old, (), found)
-        header.row.update({key: old[key] for key in old if all(one.path[0] != key for one in found)})
+        unsound = {deviation.path[0] for deviation in header_deviations(old, case.version)}
+        header.row.update({key: value for key, value in old.items() if key not in unsound})
         yield header
         if first.raw:
             yield first if first.seq is not None else first.mark("remove", "header-invalid")

@@ -149,6 +149,10 @@ class Case(Struct):
     def plugin_source(self, name: str) -> Json:
         return {"kind": "plugin", "plugin": name} if self.version < 4 else {"kind": f"plugin:{name}"}
 
+    def own_message(self, identity: str, content: list[Json]) -> Json:
+        """One that dshwatch passes on, in the user's role."""
+        return {"id": identity, "role": "user", "content": content, "source": self.plugin_source("dshwatch")}
+
 
 Mend = Callable[[Iterable[Line], Case], Iterator[Line]]
 

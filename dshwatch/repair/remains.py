@@ -25,8 +25,7 @@ def _note(line: Line, case: Case) -> Json:
     """The text of a message, as one that dshwatch passes on."""
     text = f"[Salvaged from a damaged {line.type} event]\n{plain_text(message_of(line).get('content'))}"
     content = text_blocks(jsontext.whole_characters(text))
-    identity = case.derive("salvaged-", line.seq, line.type)
-    return {"id": identity, "role": "user", "content": content, "source": case.plugin_source("dshwatch")}
+    return case.own_message(case.derive("salvaged-", line.seq, line.type), content)
 
 
 def announce_calls(lines: Iterable[Line], case: Case) -> Iterator[Line]:

@@ -11,9 +11,11 @@ from dshwatch.repair.messages import message_of, replaced_seq, result_body, resu
 
 
 def _span(surface: list[int], start: Any, end: Any) -> slice | None:
-    if start not in surface or end not in surface or surface.index(end) < surface.index(start):
+    try:
+        first, last = surface.index(start), surface.index(end)
+    except ValueError:
         return None
-    return slice(surface.index(start), surface.index(end) + 1)
+    return slice(first, last + 1) if first <= last else None
 
 
 def _with_ranges(lines: Iterable[Line], surface: list[int]) -> Iterator[tuple[Line, list[int]]]:
@@ -48,8 +50,7 @@ def withdraw_by_note(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     surface: list[int] = []
     for line, replaced in _with_ranges(lines, surface):
         if replaced and line.type == "assistant/message":
-            identity = case.derive("withdrawn-", line.seq)
-            note = {"id": identity, "role": "user", "content": [], "source": case.plugin_source("dshwatch")}
+            note = case.own_message(case.derive("withdrawn-", line.seq), [])
             envelope = {"surfaceOp": line.row["surfaceOp"], "sourceEventSeqs": sorted(replaced)}
             if message_of(line).get("content") == []:
                 line.edit("surface-invalid").update(type="user/message", data=note, **envelope)
