@@ -12,9 +12,9 @@ import msgspec
 import pytest
 
 from dshwatch import __version__
-from dshwatch.check import manual
 from dshwatch.config import Config
 from dshwatch.daemon import service
+from dshwatch.problems import manual
 from dshwatch.text import width
 from tests.support import agent, faults
 from tests.support.conversation import Conversation
@@ -162,7 +162,7 @@ def test_the_agent_tool_diagnoses_and_lists_without_writing(user):
 
 def test_generated_files_are_current():
     assert (ROOT / "docs/problems.md").read_text() == manual.page(), (
-        "python -m dshwatch.check.manual > docs/problems.md"
+        "python -m dshwatch.problems.manual > docs/problems.md"
     )
     assert (
         (ROOT / "systemd/dshwatch.service")

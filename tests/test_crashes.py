@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from dshwatch.check.formats import format_of
 from dshwatch.cli.main import main
+from dshwatch.formats.rows import format_of
 from tests.support import faults, records
 from tests.support.conversation import Conversation
 

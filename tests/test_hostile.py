@@ -6,9 +6,9 @@ import resource
 import pytest
 import zstandard
 
-from dshwatch.config import load_settings
-from dshwatch.diagnose.scan import Scanner
-from dshwatch.diagnose.survey import survey_home
+from dshwatch.cache.survey import survey_home
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import load_settings
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
 

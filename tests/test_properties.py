@@ -12,13 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dshwatch import jsontext
+from dshwatch.cache.edits import fallback_title, keeps_title, utf8_prefix
 from dshwatch.check.checker import Checker
-from dshwatch.diagnose.examine import source
-from dshwatch.diagnose.follow import Follower, check_file
-from dshwatch.repair.draft import Draft
-from dshwatch.repair.lines import Case, Line
-from dshwatch.repair.planner import check_in_memory, plan
-from dshwatch.repair.records import fallback_title, keeps_title, utf8_prefix
+from dshwatch.formats.lines import Line
+from dshwatch.logs.follow import Follower, check_file
+from dshwatch.logs.read import source
+from dshwatch.repair.engine.case import Case
+from dshwatch.repair.engine.draft import Draft
+from dshwatch.repair.engine.planner import check_in_memory, plan
 from tests.support import faults, features, files, mutants
 from tests.support.conversation import Conversation
 

@@ -130,7 +130,7 @@ def test_the_installed_harness_can_veto_a_repair_and_verify_reports_it(user):
 
 
 def test_a_stock_harness_is_not_called_patched_but_an_edited_inventory_is():
-    from dshwatch.diagnose.inventory import differences
+    from dshwatch.harness.inventory import differences
 
     assert "permission/preset" in differences({"permission/preset": ["preset", "origin"]})
     assert "permission/preset" not in differences({"permission/preset": ["preset"]})

@@ -9,13 +9,13 @@ from mcp.types import ToolAnnotations
 from msgspec import to_builtins
 
 from dshwatch import __version__, jsontext
-from dshwatch.config import Settings
-from dshwatch.diagnose.activity import Activity
-from dshwatch.diagnose.advice import next_step
-from dshwatch.diagnose.report import Session
-from dshwatch.diagnose.scan import Scanner
+from dshwatch.api.advice import next_step
 from dshwatch.errors import DshwatchError
-from dshwatch.home.layout import stamp_of
+from dshwatch.home.activity import Activity
+from dshwatch.platform.files import stamp_of
+from dshwatch.scan.report import Session
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 
 _MOST_LISTED = 100
 
@@ -42,7 +42,7 @@ def _diagnose(scanner: Scanner, session_id: str | None) -> dict[str, Any]:
         return _plain({"message": message, "candidates": [_summary(session) for session in sessions]})
     result = _plain(sessions[0])
     del result["title"]
-    return result | _plain({"nextStep": next_step(sessions[0]), "validator": scanner.opinion.describe()})
+    return result | _plain({"nextStep": next_step(sessions[0]), "validator": scanner.harness.describe()})
 
 
 def serve(settings: Settings) -> None:

@@ -6,9 +6,7 @@ from typing import Any
 
 from dshwatch import jsontext
 from dshwatch.check import deviations
-from dshwatch.check.catalogue import NEWEST_FORMAT
-from dshwatch.check.findings import Ledger, Outcome
-from dshwatch.check.formats import format_of, header_deviations
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Identity, Row, Rules, spread
 from dshwatch.check.rules.calls import Calls
 from dshwatch.check.rules.compactions import Compactions
@@ -21,7 +19,11 @@ from dshwatch.check.rules.streams import ChunkRows, RecordedStreams
 from dshwatch.check.rules.sub_calls import SubCalls
 from dshwatch.check.rules.surface import Surface
 from dshwatch.check.rules.turns import Turns
-from dshwatch.check.shapes.legacy import modernise
+from dshwatch.formats.rows import format_of, header_deviations, parse_header
+from dshwatch.formats.shapes.legacy import modernise
+from dshwatch.formats.traits import NEWEST_FORMAT
+from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Outcome
 
 SKIPPED_SEQS, REUSED_SEQS = "seqs are skipped", "seqs are used twice"
 MAX_BAD_ROWS = 100_000
@@ -48,15 +50,15 @@ class Checker:
     def events(self) -> int:
         return max(self._highest, self._ledger.seq + 1) if self._rules else 0
 
-    def flag(self, code: str, detail: str) -> None:
+    def flag(self, code: Code, detail: str) -> None:
         """Record what the reader met between two lines."""
         ledger = self._ledger
         ledger.report(code, detail, at=(ledger.row, max(ledger.seq, 0)))
-        if code == "frame-damaged":
+        if code == Code.FRAME_DAMAGED:
             if self._header is None:
                 self._begin(None)
             self._lose_track()
-        self.stopped |= code == "not-checked"
+        self.stopped |= code == Code.NOT_CHECKED
 
     def feed(self, lines: Iterable[bytes]) -> None:
         lines = iter(lines)
@@ -88,7 +90,7 @@ class Checker:
         ledger = self._ledger
         if ledger.version > NEWEST_FORMAT:
             self._ledger = Ledger(ledger.version)
-            self._ledger.report("format-too-new", f"v{ledger.version}")
+            self._ledger.report(Code.FORMAT_TOO_NEW, f"v{ledger.version}")
             self.stopped = True
             return
         ledger.seq = -1
@@ -125,17 +127,17 @@ class Checker:
             kind: [table[kind] for table in tables if kind in table] for kind in self._format.rows.variants
         }
         if not header:
-            ledger.shake(hole=True)
+            ledger.suppress_followups(hole=True)
 
     def _lose_track(self) -> None:
         """Rows are gone, so a jump in seqs at the next row is no news."""
-        self._ledger.shake(hole=True)
+        self._ledger.suppress_followups(hole=True)
         self._unsure = self._ledger.row + 1
 
     def _count_bad_row(self) -> bool:
         self._bad_rows += 1
         if self._bad_rows == MAX_BAD_ROWS:
-            self.flag("not-checked", f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
+            self.flag(Code.NOT_CHECKED, f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
         return not self.stopped
 
     def _jump(self, seq: int) -> bool:
@@ -145,10 +147,10 @@ class Checker:
             return True
         self._highest = max(self._highest, expected)
         if seq < expected:
-            ledger.report("seq-gap", REUSED_SEQS)
+            ledger.report(Code.SEQ_GAP, REUSED_SEQS)
         elif seq > self._highest and self._unsure != ledger.row:
-            ledger.report("seq-gap", SKIPPED_SEQS)
-        ledger.shake(hole=True)
+            ledger.report(Code.SEQ_GAP, SKIPPED_SEQS)
+        ledger.suppress_followups(hole=True)
         return self._count_bad_row()
 
     def _feed_slowly(self, line: bytes) -> None:
@@ -159,20 +161,20 @@ class Checker:
             if type(raw) is not dict or type(raw.get("type")) is not str:
                 raise ValueError("not an event")
         except RecursionError:
-            ledger.report("not-checked", "a row is nested too deeply", at=next_place)
+            ledger.report(Code.NOT_CHECKED, "a row is nested too deeply", at=next_place)
             ledger.seq += 1
-            ledger.shake(hole=True)
+            ledger.suppress_followups(hole=True)
             return
         except ValueError:
             if line.strip():
-                ledger.report("row-unreadable", at=next_place)
+                ledger.report(Code.ROW_UNREADABLE, at=next_place)
                 self._lose_track()
             else:
-                ledger.report("stray-bytes", "a blank line", at=next_place)
+                ledger.report(Code.STRAY_BYTES, "a blank line", at=next_place)
             self._count_bad_row()
             return
         if raw == self._header:
-            ledger.report("stray-bytes", "the header again", at=next_place)
+            ledger.report(Code.STRAY_BYTES, "the header again", at=next_place)
             return
         raw = modernise(raw, ledger.version, self._identity.id)
         row, found = self._format.read(raw)
@@ -186,7 +188,9 @@ class Checker:
         loading = [one for one in found if not deviations.minded_only_while_shown(raw, one, ledger.version)]
         deviations.report(ledger, raw, loading)
         if len(loading) < len(found):
-            self._content.note(row.seq, "payload-invalid", f"{row.type}: a .content array holds a bare value")
+            self._content.note(
+                row.seq, Code.PAYLOAD_INVALID, f"{row.type}: a .content array holds a bare value"
+            )
         if not self._format.knows(row.type):
             self._foreign(row)
             return
@@ -195,7 +199,7 @@ class Checker:
             for handle in self._handlers[row.type]:
                 handle(row)
         except RecursionError:
-            ledger.report("not-checked", "a row is nested too deeply")
+            ledger.report(Code.NOT_CHECKED, "a row is nested too deeply")
         self._content.suspect = {}
         if row.type.endswith("-chunks") and any(
             deviation.path[-1] in ("data", "texts", "args") for deviation in found
@@ -206,11 +210,11 @@ class Checker:
         ledger, kind = self._ledger, row.type[:100]
         writer = kind.removeprefix("plugin:").partition("/")[0]
         if ledger.version < 3:
-            ledger.report("v0-unknown-event-type", kind, writer=writer, upgrade=row.ignorable is True)
+            ledger.report(Code.V0_UNKNOWN_EVENT_TYPE, kind, writer=writer, upgrade=row.ignorable is True)
         elif row.ignorable is not True:
-            ledger.report("unknown-event-type", kind, writer=writer, novel=f"type {kind}")
+            ledger.report(Code.UNKNOWN_EVENT_TYPE, kind, writer=writer, novel=f"type {kind}")
         if row.sourceEventSeqs and spread(row.sourceEventSeqs, row.seq) is None:
-            ledger.report("payload-invalid", f"{kind}: sourceEventSeqs must name distinct earlier events")
+            ledger.report(Code.PAYLOAD_INVALID, f"{kind}: sourceEventSeqs must name distinct earlier events")
         if row.surfaceOp and (ledger.version < 3 or row.ignorable is not True):
             self._surface.foreign(row)
 
@@ -220,9 +224,9 @@ class Checker:
         header = self._header or {}
         if self._header is None and not self.stopped:
             if closing.version > NEWEST_FORMAT:
-                closing.report("format-too-new", f"v{closing.version}")
+                closing.report(Code.FORMAT_TOO_NEW, f"v{closing.version}")
             else:
-                closing.report("header-invalid", "the log has no complete first line")
+                closing.report(Code.HEADER_INVALID, "the log has no complete first line")
         for rules in [] if self.stopped else self._rules:
             rules.conclude(closing)
         identity, cwd = header.get("id"), header.get("cwd")
@@ -239,15 +243,6 @@ class Checker:
         )
 
 
-def parse_header(line: bytes) -> dict[str, Any]:
-    """The members of a header line, or none if it is not one."""
-    try:
-        header = jsontext.loads(line.removeprefix(codecs.BOM_UTF8))
-    except (ValueError, RecursionError):
-        return {}
-    return header if type(header) is dict and "seq" not in header else {}
-
-
 def _read_header(line: bytes | None, ledger: Ledger) -> dict[str, Any]:
     """Also settles the ledger's format version."""
     header = parse_header(line or b"")
@@ -255,14 +250,14 @@ def _read_header(line: bytes | None, ledger: Ledger) -> dict[str, Any]:
     if type(version) is int and version >= 0 and ledger.version <= NEWEST_FORMAT:
         ledger.version = version
     if not header:
-        ledger.report("header-invalid", "the first line is not a header")
+        ledger.report(Code.HEADER_INVALID, "the first line is not a header")
         return header
     if line and line.startswith(codecs.BOM_UTF8):
-        ledger.report("stray-bytes", "a byte order mark")
+        ledger.report(Code.STRAY_BYTES, "a byte order mark")
     for deviation in header_deviations(header, ledger.version):
         detail = f"{str(deviation.path[0])[:60]} {deviation.complaint}"
         novel = deviation.kind in ("extra", "unknown") and not deviation.code
         ledger.report(
-            deviation.code or "header-invalid", detail, novel=f"member header {detail}" if novel else ""
+            deviation.code or Code.HEADER_INVALID, detail, novel=f"member header {detail}" if novel else ""
         )
     return header

@@ -3,16 +3,17 @@
 import re
 from typing import Any
 
-from dshwatch.check.findings import Ledger
-from dshwatch.check.shapes.language import Deviation, Path
+from dshwatch.check.ledger import Ledger
+from dshwatch.formats.shapes.language import Deviation, Path
+from dshwatch.problems.codes import Code
 
 _HARMLESS_TO_RULES = (
-    "tool-call-id-empty",
-    "tool-call-name-empty",
-    "message-incomplete",
-    "incomplete-inserted",
-    "retired-source-kind",
-    "stale-descriptor",
+    Code.TOOL_CALL_ID_EMPTY,
+    Code.TOOL_CALL_NAME_EMPTY,
+    Code.MESSAGE_INCOMPLETE,
+    Code.INCOMPLETE_INSERTED,
+    Code.RETIRED_SOURCE_KIND,
+    Code.STALE_DESCRIPTOR,
 )
 _IN_EVERY_RELEASE = r"""
     \S+\ (?!data$)[^/]* | \S+\ surfaceOp/.*
@@ -55,25 +56,25 @@ def source_path(kind: str, path: Path) -> Path | None:
     return None
 
 
-def problem_code(row: dict[str, Any], deviation: Deviation, version: int) -> str:
+def problem_code(row: dict[str, Any], deviation: Deviation, version: int) -> Code:
     path = deviation.path
-    if deviation.code == "message-incomplete" and "inserted" in path:
-        return "incomplete-inserted"
+    if deviation.code == Code.MESSAGE_INCOMPLETE and "inserted" in path:
+        return Code.INCOMPLETE_INSERTED
     if deviation.code:
         return deviation.code
     if deviation.kind == "extra":
-        return "v0-unknown-payload-member" if version < 3 else "unknown-member"
+        return Code.V0_UNKNOWN_PAYLOAD_MEMBER if version < 3 else Code.UNKNOWN_MEMBER
     source = source_path(row["type"], path)
     if source and (
         (deviation.kind == "unknown" and path == (*source, "kind"))
         or (version > 3 and value_at(row, (*source, "kind")) == "plugin")
     ):
-        return "retired-source-kind"
-    return "payload-invalid"
+        return Code.RETIRED_SOURCE_KIND
+    return Code.PAYLOAD_INVALID
 
 
 def _only_migration_minds(kind: str, deviation: Deviation, code: str, version: int) -> bool:
-    if code in ("tool-call-name-empty", "retired-source-kind"):
+    if code in (Code.TOOL_CALL_NAME_EMPTY, Code.RETIRED_SOURCE_KIND):
         return True
     if deviation.kind == "extra" and len(deviation.path) > 1 and not kind.endswith(("-chunks", "turn/end")):
         return deviation.path[0] == "data" and not (
@@ -109,12 +110,12 @@ def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation], *, 
         novel = ""
         if deviation.kind == "unknown" and not deviation.code:
             novel = f"value {kind}{place} {str(value_at(row, deviation.path))[:60]}"
-        elif code == "unknown-member":
+        elif code == Code.UNKNOWN_MEMBER:
             novel = f"member {kind}{place}"
-        if code == "tool-call-id-empty":
+        if code == Code.TOOL_CALL_ID_EMPTY:
             ledger.report(code)
         else:
             later = upgrade and _only_migration_minds(kind, deviation, code, version)
             ledger.report(code, detail, writer=_writer(row, deviation.path), upgrade=later, novel=novel)
         if deviation.kind != "extra" and not novel and code not in _HARMLESS_TO_RULES:
-            ledger.shake()
+            ledger.suppress_followups()

@@ -7,17 +7,18 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from dshwatch.api import checkpoints
 from dshwatch.cli.jobs import require_some_or_all
 from dshwatch.cli.output import emit, say, warn
 from dshwatch.cli.reports import full_report, open_home
-from dshwatch.config import Settings
-from dshwatch.diagnose.copies import Comparison, compare
-from dshwatch.diagnose.foreign_backups import foreign_backups
-from dshwatch.diagnose.scan import Scanner, match_id
 from dshwatch.errors import DshwatchError, RefusedError, UsageError, explain
-from dshwatch.jobs import audit, checkpoints
-from dshwatch.jobs.backups import Backup, Backups
+from dshwatch.history import audit
+from dshwatch.history.backups import Backup, Backups
+from dshwatch.history.foreign import foreign_backups
 from dshwatch.jobs.queue import Queue
+from dshwatch.logs.compare import Comparison, compare
+from dshwatch.scan.scanner import Scanner, match_id
+from dshwatch.settings import Settings
 from dshwatch.text import plural, size
 
 

@@ -4,11 +4,12 @@ from argparse import Namespace
 
 import msgspec
 
+from dshwatch.cache.survey import survey_home
 from dshwatch.cli.output import emit, invocation, say, suggest
-from dshwatch.config import CacheConfig, Settings
-from dshwatch.diagnose.scan import Scanner
-from dshwatch.diagnose.survey import survey_home
+from dshwatch.config import CacheConfig
 from dshwatch.errors import UsageError
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 from dshwatch.text import plural, size
 
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from dshwatch.cli.output import say
-from dshwatch.config import Settings, private_folder
 from dshwatch.errors import DshwatchError
-from dshwatch.home import locks
 from dshwatch.home.frames import compressor
 from dshwatch.home.layout import LOCK_NAME
+from dshwatch.platform import locks
+from dshwatch.platform.files import private_folder
+from dshwatch.settings import Settings
 
 Row = tuple[str, dict[str, Any]]
 _RECORD_NOTICE = "import sys; open(sys.argv[1], 'a').write(sys.stdin.read())"

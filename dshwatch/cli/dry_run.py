@@ -6,11 +6,11 @@ from msgspec import UNSET
 
 from dshwatch import jsontext
 from dshwatch.cli.output import emit, say
-from dshwatch.config import Settings
 from dshwatch.jobs.executor import rehearse
 from dshwatch.jobs.queue import Job
 from dshwatch.jobs.work import Work
-from dshwatch.repair.draft import Edit
+from dshwatch.repair.engine.draft import Edit
+from dshwatch.settings import Settings
 from dshwatch.text import clip
 
 _SHOWN = 200

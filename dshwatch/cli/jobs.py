@@ -2,16 +2,17 @@
 
 from argparse import Namespace
 
+from dshwatch.api import advice, requests
 from dshwatch.cli.output import emit, invocation, say, suggest, warn
 from dshwatch.cli.reports import full_report, open_home
-from dshwatch.config import Settings
-from dshwatch.diagnose import advice
-from dshwatch.diagnose.report import Session
-from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import UsageError
-from dshwatch.jobs import audit, requests
-from dshwatch.jobs.backups import Backups
+from dshwatch.history import audit
+from dshwatch.history.backups import Backups
 from dshwatch.jobs.queue import Job, Queue
+from dshwatch.problems.codes import Code
+from dshwatch.scan.report import Session
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 from dshwatch.text import plural
 
 
@@ -90,7 +91,7 @@ def repair(settings: Settings, args: Namespace) -> int:
     for session in sessions:
         for_upgrade = args.for_upgrade or not args.all
         findings = scanner.entries[session.path].outcome.findings
-        named = any(one.code == "unknown-event-type" and one.detail in args.ignorable for one in findings)
+        named = any(one.code == Code.UNKNOWN_EVENT_TYPE and one.detail in args.ignorable for one in findings)
         if session.severity == "blocked":
             if not args.all:
                 _decline(settings, args, "repair", session, session.obstacle)

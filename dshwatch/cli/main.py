@@ -16,7 +16,7 @@ def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # a scan makes millions of objects and next to no cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    from dshwatch.config import load_settings
+    from dshwatch.settings import load_settings
 
     module, _, function = args.run.partition(":")
     try:

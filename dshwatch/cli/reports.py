@@ -6,14 +6,15 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
+from dshwatch.api import advice
 from dshwatch.cli.output import columns, emit, invocation, progress_bar, say, suggest
-from dshwatch.config import Settings
-from dshwatch.diagnose import advice
-from dshwatch.diagnose.activity import Activity
-from dshwatch.diagnose.report import SEVERITIES, Check, Report, Session, health_line
-from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import UsageError
-from dshwatch.home import locks
+from dshwatch.home.activity import Activity
+from dshwatch.platform import locks
+from dshwatch.problems.codes import Code
+from dshwatch.scan.report import SEVERITIES, Check, Report, Session, health_line
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 from dshwatch.text import clip, plural
 
 _UPGRADE = "will not survive an upgrade"
@@ -36,7 +37,7 @@ def _list_session(session: Session) -> None:
     remarks = [f"v{session.format}", *["live"] * session.live, *[_UPGRADE] * session.awaits_upgrade]
     say(f"{session.id} ({', '.join(remarks)}): {codes}", 12)
     for check in session.checks:
-        if check.code in ("harness-disagrees", "not-checked"):
+        if check.code in (Code.HARNESS_DISAGREES, Code.NOT_CHECKED):
             say(check.message, 12)
 
 
@@ -48,7 +49,7 @@ def _render_scan(report: Report, prefix: str) -> None:
     routine = [
         one
         for one in warned
-        if {check.code for check in one.checks} <= {"turn-open", "step-open", "torn-tail"}
+        if {check.code for check in one.checks} <= {Code.TURN_OPEN, Code.STEP_OPEN, Code.TORN_TAIL}
     ]
     left_out = {one.path for one in routine[_WARNINGS_LISTED:]}
     for session in sessions:
@@ -83,7 +84,7 @@ def scan(settings: Settings, args: Namespace) -> int:
     scanner = open_home(settings)
     report = full_report(scanner)
     if args.verify:
-        from dshwatch.diagnose.verify import verify
+        from dshwatch.api.verify import verify
 
         verify(scanner, report)
     if args.json:
@@ -112,7 +113,7 @@ def show(settings: Settings, args: Namespace) -> int:
     if args.json:
         from msgspec import to_builtins
 
-        emit(to_builtins(session) | {"validator": scanner.opinion.describe()})
+        emit(to_builtins(session) | {"validator": scanner.harness.describe()})
         return int(session.broken)
     say(session.title or "(no title)", label=session.severity)
     say(session.id + (" (live)" if session.live else ""), label="id")
@@ -122,7 +123,7 @@ def show(settings: Settings, args: Namespace) -> int:
         + f"; {_UPGRADE}" * session.awaits_upgrade,
         label="format",
     )
-    say(scanner.opinion.describe(), label="validator")
+    say(scanner.harness.describe(), label="validator")
     for check in session.checks:
         say()
         _explain(check)
@@ -177,11 +178,11 @@ def status(settings: Settings, args: Namespace) -> int:
 
 
 def export(settings: Settings, args: Namespace) -> int:
-    from dshwatch.diagnose import export as formats
-    from dshwatch.diagnose.examine import source
+    from dshwatch.logs.read import source_of
+    from dshwatch.transcript import export as formats
 
     (session,) = open_home(settings).find([args.id])
-    lines = source(session.path)()
+    lines = source_of(session.path)()
     parts = (
         formats.as_jsonl(lines)
         if args.format == "jsonl"

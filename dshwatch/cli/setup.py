@@ -6,9 +6,9 @@ from importlib import resources
 
 from dshwatch.cli import parser
 from dshwatch.cli.output import say, suggest, warn
-from dshwatch.config import Settings
 from dshwatch.errors import UsageError
-from dshwatch.home import locks
+from dshwatch.platform import locks
+from dshwatch.settings import Settings
 
 
 def daemon(settings: Settings, args: Namespace) -> int:

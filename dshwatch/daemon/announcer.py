@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from dshwatch.daemon.notifiers import Notice, Post
-from dshwatch.diagnose.index import Index
-from dshwatch.diagnose.report import BROKEN, Session, Store
+from dshwatch.daemon.notifiers import Notice, Outbox
+from dshwatch.index import Index
 from dshwatch.jobs.queue import Job
+from dshwatch.scan.report import BROKEN, Session, Store
 from dshwatch.text import clip, plural
 
 _SHELF = "announced"
@@ -36,7 +36,7 @@ def _listing(lines: list[str], advice: str) -> str:
 
 
 class Announcer:
-    def __init__(self, index: Index, post: Post, home: str) -> None:
+    def __init__(self, index: Index, post: Outbox, home: str) -> None:
         self._index, self._post, self._home = index, post, home
         self._told = index.load(_SHELF, int)
         self._told_of_store = set(index.get(_STORE, _SHELF, list[str]) or ())

@@ -3,13 +3,13 @@
 import sys
 import time
 
-from dshwatch.daemon.errands import SURVEY, Errands
-from dshwatch.diagnose.records import Facts
-from dshwatch.diagnose.report import partial_mark
-from dshwatch.diagnose.scan import Scanner
-from dshwatch.diagnose.survey import Survey, Surveyor
+from dshwatch.cache.records import Facts
+from dshwatch.cache.survey import Survey, Surveyor
+from dshwatch.daemon.children import SURVEY, ChildCommands
+from dshwatch.jobs.kinds.reclaim import DAEMON_GRACE
 from dshwatch.jobs.queue import Job, Queue
-from dshwatch.jobs.upkeep import DAEMON_GRACE
+from dshwatch.scan.report import partial_mark
+from dshwatch.scan.scanner import Scanner
 from dshwatch.text import size
 
 _SHARE_OF_TIME = 0.005
@@ -24,8 +24,8 @@ def _line(survey: Survey, queued: bool) -> str:
 
 
 class CacheWatch:
-    def __init__(self, scanner: Scanner, queue: Queue, errands: Errands) -> None:
-        self._scanner, self._queue, self._errands = scanner, queue, errands
+    def __init__(self, scanner: Scanner, queue: Queue, errands: ChildCommands) -> None:
+        self._scanner, self._queue, self._children = scanner, queue, errands
         self._config = scanner.settings.config.cache
         self._surveyor = Surveyor(scanner.home, scanner.index, self._config, Facts)
         self._earliest = 0.0
@@ -44,8 +44,8 @@ class CacheWatch:
         started, spent, self.due = time.monotonic(), time.thread_time(), None
         survey = self._survey(started + budget)
         whole = survey.surveyed == survey.records
-        if not whole and not self._errands.expects(SURVEY):
-            self._errands.request(SURVEY)
+        if not whole and not self._children.expects(SURVEY):
+            self._children.request(SURVEY)
         if survey.reclaimable_bytes >= self._config.threshold_bytes:
             ours = self._survey(started, DAEMON_GRACE) if survey.orphans else survey
             worthwhile = ours.reclaimable_bytes >= self._config.threshold_bytes

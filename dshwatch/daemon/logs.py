@@ -3,13 +3,14 @@
 import os
 import time
 
-from dshwatch.check.findings import Outcome
-from dshwatch.diagnose import examine
-from dshwatch.diagnose.entries import Entry
-from dshwatch.diagnose.follow import Follower
-from dshwatch.diagnose.index import LOGS
-from dshwatch.diagnose.scan import Scanner
-from dshwatch.home.layout import Folder, stamp_of
+from dshwatch.home.layout import Folder
+from dshwatch.index import LOGS
+from dshwatch.logs.follow import Follower
+from dshwatch.platform.files import stamp_of
+from dshwatch.problems.findings import Outcome
+from dshwatch.scan import examine
+from dshwatch.scan.entries import Entry
+from dshwatch.scan.scanner import Scanner
 
 _FOLLOWED, _FOLLOW_SECONDS = 32, 3600
 _PLAN_AT_ONCE = 150_000

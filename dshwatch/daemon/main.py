@@ -10,13 +10,14 @@ import time
 import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from dshwatch.config import Settings, private_folder
 from dshwatch.daemon.monitor import Monitor
-from dshwatch.daemon.notifiers import Post
+from dshwatch.daemon.notifiers import Outbox
 from dshwatch.daemon.systemd import Systemd
 from dshwatch.daemon.watcher import Watcher
 from dshwatch.errors import UsageError, explain
-from dshwatch.home import locks
+from dshwatch.platform import locks
+from dshwatch.platform.files import private_folder
+from dshwatch.settings import Settings
 
 log = structlog.get_logger()
 
@@ -46,7 +47,7 @@ class _Loop:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._signals.put(_STOP))
         self._busy = False
-        self._systemd, self._post = Systemd(), Post(settings.config.notify)
+        self._systemd, self._post = Systemd(), Outbox(settings.config.notify)
         self._watcher = Watcher(settings.home, self._wake)
         self._monitor = Monitor(settings, self._post, self._wake)
         # A job that is late, as after a suspend, runs once instead of being skipped.

@@ -6,19 +6,19 @@ import sys
 import time
 from collections.abc import Callable
 
-from dshwatch.check.catalogue import NEWEST_FORMAT
-from dshwatch.check.formats import format_of
-from dshwatch.config import Settings
 from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.cache import CacheWatch
-from dshwatch.daemon.errands import RUN, SCAN, SURVEY, Errands
+from dshwatch.daemon.children import RUN, SCAN, SURVEY, ChildCommands
 from dshwatch.daemon.logs import Logs
-from dshwatch.daemon.notifiers import Post
+from dshwatch.daemon.notifiers import Outbox
 from dshwatch.daemon.presence import Presence
 from dshwatch.daemon.verdicts import Verdicts
-from dshwatch.diagnose.scan import Scanner
+from dshwatch.formats.rows import format_of
+from dshwatch.formats.traits import NEWEST_FORMAT
 from dshwatch.home.layout import generation, read_folder
 from dshwatch.jobs.queue import Queue
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 
 _SLICE = 0.03
 """Seconds that one log may take before the others get their turn."""
@@ -28,14 +28,14 @@ _SETTLE_SECONDS = 0.5
 
 
 class Monitor:
-    def __init__(self, settings: Settings, post: Post, wake: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, post: Outbox, wake: Callable[[], None]) -> None:
         self._settings = settings
         self._scanner = scanner = Scanner(settings, may_ask=False)
         self._logs, self._presence = Logs(scanner), Presence(scanner)
-        self._errands, queue = Errands(settings, wake), Queue(settings.state)
-        self._cache = CacheWatch(scanner, queue, self._errands)
+        self._children, queue = ChildCommands(settings, wake), Queue(settings.state)
+        self._cache = CacheWatch(scanner, queue, self._children)
         self._announcer = Announcer(scanner.index, post, str(settings.home.root))
-        self._verdicts = Verdicts(scanner, queue, self._announcer, self._errands)
+        self._verdicts = Verdicts(scanner, queue, self._announcer, self._children)
         self._dirty: dict[str, None] = {}
         self._sweep_due: float | None = None
         self._first_scan_runs = False
@@ -50,7 +50,7 @@ class Monitor:
         sizes = scanner.stale(scanner.listing.folders.values())
         for version in {generation(path) for path in sizes} & set(range(NEWEST_FORMAT + 1)):
             format_of(version)
-        importlib.import_module("dshwatch.repair.planner")  # like the formats, not part of measuring
+        importlib.import_module("dshwatch.repair.engine.planner")  # like the formats, not part of measuring
         deadline = time.monotonic() + budget
         for path in sorted(sizes, key=sizes.__getitem__):
             folder = scanner.listing.folders[os.path.dirname(path)]
@@ -58,9 +58,9 @@ class Monitor:
                 break
             del sizes[path]
         if sizes or any(entry.guessed for entry in scanner.entries.values()):
-            self._errands.request(SCAN)
+            self._children.request(SCAN)
         self._verdicts.on_all(self._presence.look(), skip=sizes)
-        if self._errands.expects(SCAN):
+        if self._children.expects(SCAN):
             self._first_scan_runs = True
             self._announcer.postpone()
         self._verdicts.on_store(partial=self._first_scan_runs)
@@ -108,8 +108,8 @@ class Monitor:
             unread = {}
         self._dirty |= {os.path.dirname(path): None for path in sizes if path not in unread}
         guesses = replan and any(entry.guessed for entry in scanner.entries.values())
-        if guesses or (unread and not self._errands.expects(SCAN)):
-            self._errands.request(SCAN)
+        if guesses or (unread and not self._children.expects(SCAN)):
+            self._children.request(SCAN)
         if not self._first_scan_runs:
             self._verdicts.on_all(self._presence.look(), skip=sizes)
         self._verdicts.on_store(partial=bool(sizes))
@@ -148,17 +148,17 @@ class Monitor:
             self.sweep()
         elif announce is None and self._cache.due is not None and self._cache.due <= now:
             self._cache.look(_SLICE)
-        self._tend_errands()
+        self._tend_children()
         dues = (announce,) if announce else (self._sweep_due, self._cache.due)
         return now if self._dirty else min(filter(None, dues), default=None)
 
-    def _tend_errands(self) -> None:
+    def _tend_children(self) -> None:
         if self._logs.needs_plan:
             self._logs.needs_plan = False
-            self._errands.request(SCAN)
-        if self._errands.about_to_start:
+            self._children.request(SCAN)
+        if self._children.about_to_start:
             self._logs.save()
-        ended = self._errands.poll()
+        ended = self._children.poll()
         if ended == SURVEY:
             self._cache.look(1)
         elif ended == SCAN:
@@ -187,9 +187,9 @@ class Monitor:
             presence.look()
             if not presence.running:
                 self._tried |= untried
-                self._errands.request(RUN)
+                self._children.request(RUN)
 
     def stop(self) -> None:
-        self._errands.stop()
+        self._children.stop()
         self._announcer.flush()
         self._logs.save()

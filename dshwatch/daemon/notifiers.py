@@ -76,7 +76,7 @@ class Command:
             raise subprocess.CalledProcessError(process.returncode, self._words[0])
 
 
-class Post:
+class Outbox:
     """A notifier that fails or hangs holds up neither the daemon nor the other notifier."""
 
     def __init__(self, config: NotifyConfig) -> None:

@@ -2,9 +2,10 @@
 
 import time
 
-from dshwatch.diagnose.activity import Activity
-from dshwatch.diagnose.scan import Scanner
-from dshwatch.home import locks, processes
+from dshwatch.home import processes
+from dshwatch.home.activity import Activity
+from dshwatch.platform import locks
+from dshwatch.scan.scanner import Scanner
 
 _SEARCH_SECONDS = 2
 """The least time between searches for one, while logs change and no harness is known."""
@@ -28,7 +29,7 @@ class Presence:
         activity = Activity(self._scanner.home)
         pids = list(activity.users(self._scanner.listing))
         if activity.processes and pids != self._pids:
-            self._scanner.opinion.saw_running(activity.processes)
+            self._scanner.harness.saw_running(activity.processes)
         self._stopped = not pids and (self._stopped or self.running)
         self._pids, self._looked, self._locks = pids, time.monotonic(), activity.locks
         return activity

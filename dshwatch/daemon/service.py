@@ -4,9 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
-from dshwatch.config import Settings, xdg
-from dshwatch.diagnose.opinion import find_program
-from dshwatch.jobs import files
+from dshwatch.harness.installed import find_program
+from dshwatch.platform import files
+from dshwatch.settings import Settings, xdg
 
 _UNIT = """\
 [Unit]

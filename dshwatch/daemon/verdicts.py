@@ -5,17 +5,17 @@ from collections.abc import Container
 
 import structlog
 
-from dshwatch.check.catalogue import CATALOGUE
+from dshwatch.api.requests import job_for, store_job
 from dshwatch.daemon.announcer import Announcer
-from dshwatch.daemon.errands import SCAN, Errands
+from dshwatch.daemon.children import SCAN, ChildCommands
 from dshwatch.daemon.logs import fault_kinds
-from dshwatch.diagnose.activity import Activity
-from dshwatch.diagnose.report import Severity, health_line
-from dshwatch.diagnose.scan import Scanner
-from dshwatch.diagnose.store import review_store
+from dshwatch.home.activity import Activity
 from dshwatch.home.layout import Folder
 from dshwatch.jobs.queue import Job, Queue, signature
-from dshwatch.jobs.requests import job_for, store_job
+from dshwatch.problems.catalogue import CATALOGUE
+from dshwatch.scan.report import Severity, health_line
+from dshwatch.scan.scanner import Scanner
+from dshwatch.store.placement import review_store
 
 log = structlog.get_logger()
 
@@ -23,8 +23,8 @@ Offer = tuple[Job, str]
 
 
 class Verdicts:
-    def __init__(self, scanner: Scanner, queue: Queue, announcer: Announcer, errands: Errands) -> None:
-        self._scanner, self._queue, self._announcer, self._errands = scanner, queue, announcer, errands
+    def __init__(self, scanner: Scanner, queue: Queue, announcer: Announcer, errands: ChildCommands) -> None:
+        self._scanner, self._queue, self._announcer, self._children = scanner, queue, announcer, errands
         self._severities: dict[str, Severity] = {}
         self._asked: dict[str, set[tuple[str, str]]] = {}
         """By folder, the faults that the installed harness has been asked about."""
@@ -44,7 +44,7 @@ class Verdicts:
 
     def on_all(self, activity: Activity, skip: Container[str] = ()) -> None:
         scanner = self._scanner
-        scanner.renew_opinion()
+        scanner.renew_harness()
         for gone in self._severities.keys() - scanner.listing.folders.keys():
             self.on_gone(gone)
         offers = []
@@ -65,7 +65,7 @@ class Verdicts:
         ):
             return
         if outcome.faults:
-            self._scanner.renew_opinion()
+            self._scanner.renew_harness()
         self._offer(self._judge(folder, live=True))
 
     def on_gone(self, folder: str) -> None:
@@ -76,15 +76,15 @@ class Verdicts:
     def _judge(self, folder: Folder, live: bool) -> list[Offer]:
         scanner = self._scanner
         entry = scanner.entries[folder.log]
-        scanner.opinion.unasked = False
+        scanner.harness.unasked = False
         scanner.learn({folder.log: entry})
         session = scanner.assessor.assess(folder, entry, live)
         self._severities[folder.path] = session.severity
-        if scanner.opinion.unasked:  # only the harness can tell, and an errand asks it once
+        if scanner.harness.unasked:  # only the harness can tell, and an errand asks it once
             if self._asked.get(folder.path) != (kinds := fault_kinds(entry.outcome)):
                 self._asked[folder.path] = kinds
-                self._errands.request(SCAN)
-            if self._errands.expects(SCAN):
+                self._children.request(SCAN)
+            if self._children.expects(SCAN):
                 return []
         self._announcer.consider(folder.path, session)
         if session.severity != "repairable" or session.awaits_upgrade or session.needs_consent:

@@ -40,26 +40,6 @@ class Home(Struct, frozen=True):
         return f"{self.sessions}{os.sep}{project_key(cwd)}{os.sep}{escape_id(session_id)}"
 
 
-class Stamp(Struct, frozen=True, array_like=True, gc=False):
-    """Changes whenever a file does."""
-
-    inode: int
-    size: int
-    modified: int
-    changed: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def stamp_of(path: str | Path) -> Stamp | None:
-    try:
-        return Stamp.of(os.stat(path))
-    except OSError:
-        return None
-
-
 class Folder(Struct, gc=False):
     """A session's folder and the log names in it. Paths are strings: there can be thousands."""
 

@@ -1,15 +1,14 @@
 """Reads a log as batches of whole lines, and carries on later from where it stopped."""
 
-import errno
 import os
-import stat
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
 from dshwatch.home.frames import MAGIC, Flaw, Frames, Text
-from dshwatch.home.layout import Stamp, is_compressed
+from dshwatch.home.layout import is_compressed
+from dshwatch.platform.files import Stamp, open_regular
 
 MAX_ROW = 64 << 20
 MAX_TEXT, MAX_RATIO = 1 << 30, 200
@@ -34,15 +33,6 @@ class Mishap(Struct, gc=False):
     detail: str
     settled: bool = True
     """False at the end of the file, where the next write may change it."""
-
-
-def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
-    """Open for reading without ever waiting on a FIFO or a device."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
-    return open(descriptor, "rb")
 
 
 class LogReader:

@@ -1,1 +1,1 @@
-"""The queue, backups and audit record, and the only code that writes in the home."""
+"""The queue and its executor: the only code that writes in the home."""

@@ -9,15 +9,16 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshwatch import jsontext
-from dshwatch.config import Settings
-from dshwatch.diagnose.index import Index
-from dshwatch.diagnose.scan import OWN_INODES
 from dshwatch.errors import RefusedError, UsageError
-from dshwatch.home import locks
-from dshwatch.home.layout import LOCK_NAME, Stamp, generation, stamp_of
-from dshwatch.jobs import audit, files
-from dshwatch.jobs.backups import Backup, Backups, Saved
-from dshwatch.jobs.guard import Guard, running
+from dshwatch.history import audit
+from dshwatch.history.backups import Backup, Backups, Saved
+from dshwatch.home.guard import Guard, running
+from dshwatch.home.layout import LOCK_NAME, generation
+from dshwatch.index import Index
+from dshwatch.platform import files, locks
+from dshwatch.platform.files import Stamp, stamp_of
+from dshwatch.scan.scanner import OWN_INODES
+from dshwatch.settings import Settings
 
 
 class Change(Struct):

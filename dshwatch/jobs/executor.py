@@ -8,24 +8,27 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dshwatch.config import Settings, private_folder
-from dshwatch.diagnose.scan import Scanner
 from dshwatch.errors import DshwatchError, HarnessRunningError, RefusedError, explain
-from dshwatch.home import locks, processes
-from dshwatch.jobs import audit, files, mend, revert, upkeep
-from dshwatch.jobs.backups import Backups
+from dshwatch.history import audit
+from dshwatch.history.backups import Backups
+from dshwatch.home import processes
+from dshwatch.home.guard import Guard
 from dshwatch.jobs.changeset import Writer
-from dshwatch.jobs.guard import Guard
+from dshwatch.jobs.kinds import mend, reclaim, revert, store
 from dshwatch.jobs.queue import Job, Queue, State
 from dshwatch.jobs.work import GoneError, Prepare, Work
+from dshwatch.platform import files, locks
+from dshwatch.platform.files import private_folder
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 
 PREPARE: dict[str, Prepare] = {
     "repair": mend.prepare_repair,
     "salvage": mend.prepare_salvage,
     "restore": revert.prepare_restore,
     "undo": revert.prepare_undo,
-    "store": upkeep.prepare_store,
-    "reclaim": upkeep.prepare_reclaim,
+    "store": store.prepare_store,
+    "reclaim": reclaim.prepare_reclaim,
 }
 _BATCH = 200
 """Candidates per boot of the installed harness, which lists its whole store for each old log."""
@@ -137,7 +140,7 @@ class _Run:
 
     def _second_opinion(self, works: list[Work]) -> dict[str, str]:
         samples = [work.sample for work in works if work.sample]
-        opinion = self._scanner.opinion
+        opinion = self._scanner.harness
         try:
             refusals = opinion.refusals(samples) if samples else {}
         except DshwatchError as error:

@@ -12,10 +12,11 @@ from typing import Literal
 from msgspec import Struct, field, structs
 
 from dshwatch import jsontext
-from dshwatch.config import CacheConfig, private_folder
+from dshwatch.config import CacheConfig
 from dshwatch.errors import DshwatchError
-from dshwatch.home.layout import Listing, Stamp, read_folder, stamp_of
-from dshwatch.jobs import audit
+from dshwatch.history import audit
+from dshwatch.home.layout import Listing, read_folder
+from dshwatch.platform.files import Stamp, private_folder, stamp_of
 
 FORMAT = 1
 _ANY = "*"

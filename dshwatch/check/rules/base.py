@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 
 Row = Any
 """A Struct that `formats` made from the shape of the row's type."""

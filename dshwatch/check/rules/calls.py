@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
-from dshwatch.check.findings import Ledger, Place
+from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules, same
+from dshwatch.problems.codes import Code
 
 NOT_STARTED_TEXT = (
     "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
@@ -34,7 +35,7 @@ class Calls(Rules):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
         self._open: dict[str, _Call] = {}
-        self._spoilt = ""
+        self._spoilt: Code | None = None
         """The code of a fault in this step's ids, which then accounts for all that does not pair up."""
         self._spoilt_ids: set[str] = set()
         self._abandoned: set[str] = set()
@@ -58,28 +59,28 @@ class Calls(Rules):
                 continue
             self.reply_seq, call_id = row.seq, block.id
             if not call_id or type(call_id) is not str:
-                self._spoil("tool-call-id-empty", "")
+                self._spoil(Code.TOOL_CALL_ID_EMPTY, "")
             elif call_id in self._open:
-                self._spoil("tool-call-id-repeated", call_id)
+                self._spoil(Code.TOOL_CALL_ID_REPEATED, call_id)
             else:
                 self._open[call_id] = _Call(block.name, block.arguments, (self.ledger.row, row.seq))
 
-    def _spoil(self, code: str, call_id: str) -> None:
+    def _spoil(self, code: Code, call_id: str) -> None:
         self._spoilt = code
         self._spoilt_ids.add(call_id)
         self.report(code)
 
     def _unpaired(self, call_id: str, detail: str, name: Any = "") -> None:
         if not call_id:
-            self._spoil("tool-call-id-empty", "")
-        elif call_id in self._spoilt_ids or self._spoilt == "tool-call-id-empty":
-            self.report(self._spoilt)
+            self._spoil(Code.TOOL_CALL_ID_EMPTY, "")
+        elif call_id in self._spoilt_ids or self._spoilt == Code.TOOL_CALL_ID_EMPTY:
+            self.report(self._spoilt or Code.TOOL_CALL_MISMATCH)
         else:
-            self.report("tool-call-mismatch", detail, writer=name if type(name) is str else "")
+            self.report(Code.TOOL_CALL_MISMATCH, detail, writer=name if type(name) is str else "")
             self._spoil_quietly(call_id)
 
     def _spoil_quietly(self, call_id: str) -> None:
-        self._spoilt = self._spoilt or "tool-call-mismatch"
+        self._spoilt = self._spoilt or Code.TOOL_CALL_MISMATCH
         self._abandoned.add(call_id)
 
     def _call(self, row: Row) -> None:
@@ -98,13 +99,13 @@ class Calls(Rules):
                 or (same(name, call.name) and same(arguments, call.arguments))
             )
         ):
-            self.report("tool-call-mismatch", "its name or arguments differ from the reply's")
+            self.report(Code.TOOL_CALL_MISMATCH, "its name or arguments differ from the reply's")
 
     def _result(self, row: Row) -> None:
         data, body = row.data, result_body(row, self.version)
         call_id = data.message.source.callId
         if body.toolCallId != call_id and call_id and body.toolCallId:
-            self.report("tool-call-mismatch", "a result names two different calls", upgrade=False)
+            self.report(Code.TOOL_CALL_MISMATCH, "a result names two different calls", upgrade=False)
             self._spoil_quietly(call_id)
         if data.error is not UNSET:
             self._check_error(row, body, call_id)
@@ -117,12 +118,12 @@ class Calls(Rules):
             else:
                 self._unpaired(call_id, "a result answers no open call")
         elif not call.started and not self._spoilt and not self._says_not_started(row, body, call_id):
-            self.report("tool-call-mismatch", "a result answers a call that was never started")
+            self.report(Code.TOOL_CALL_MISMATCH, "a result answers a call that was never started")
 
     def _check_error(self, row: Row, body: Row, call_id: str) -> None:
         if body.isError is not True:
             detail = "tool/result: has an error but is not marked as one"
-            self.report("payload-invalid", detail, upgrade=self.version < 3)
+            self.report(Code.PAYLOAD_INVALID, detail, upgrade=self.version < 3)
         if _error(row.data, "code") != "TOOL_NOT_STARTED":
             return
         identity = row.data.message.id
@@ -139,7 +140,7 @@ class Calls(Rules):
         else:
             sound = self.version > 2 or self._is_closer_id(identity, call_id)
         if not sound and call_id:
-            self.report("tool-call-mismatch", "a not-started result is not the harness's own")
+            self.report(Code.TOOL_CALL_MISMATCH, "a not-started result is not the harness's own")
 
     @staticmethod
     def _is_closer_id(identity: str, call_id: str) -> bool:
@@ -159,12 +160,12 @@ class Calls(Rules):
 
     def _close(self, row: Row) -> None:
         if self._spoilt:
-            self._spoilt = ""
+            self._spoilt = None
             self._spoilt_ids.clear()
             self._open.clear()
         while self._open:
             call_id, call = self._open.popitem()
             self.report(
-                "tool-call-unanswered", at=call.at, writer=call.name if type(call.name) is str else ""
+                Code.TOOL_CALL_UNANSWERED, at=call.at, writer=call.name if type(call.name) is str else ""
             )
             self._abandoned.add(call_id)

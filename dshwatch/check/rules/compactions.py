@@ -4,10 +4,11 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
-from dshwatch.check.findings import Ledger, Place
+from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Identity, Row, Rules, same
 from dshwatch.check.rules.surface import Surface
 from dshwatch.check.rules.turns import Turns
+from dshwatch.problems.codes import Code
 
 
 class _Open(Struct):
@@ -48,7 +49,7 @@ class Compactions(Rules):
         }
 
     def _fault(self, detail: str, at: Place | None = None) -> None:
-        self.report("compaction-invalid", detail, at=at)
+        self.report(Code.COMPACTION_INVALID, detail, at=at)
 
     def _current(self) -> _Open | None:
         """In v0 and v1, the end of a fork's inherited part counts as a seed marker."""
@@ -119,10 +120,10 @@ class Compactions(Rules):
         if not priced or operation == "append" or priced[0] != self.ledger.row:
             return
         if priced[1:] != (operation.start, operation.end) or row.type == "system/message":
-            self.report("surface-invalid", "it replaces another range than the one just summarised")
+            self.report(Code.SURFACE_INVALID, "it replaces another range than the one just summarised")
 
     def conclude(self, ledger: Ledger) -> None:
         current = self._open
         ended_by_cut = current and self._cut is not None and current.seq < self._cut
         if current and current.crossed and not ended_by_cut:
-            ledger.report("compaction-invalid", "a compaction was left open", at=current.crossed)
+            ledger.report(Code.COMPACTION_INVALID, "a compaction was left open", at=current.crossed)

@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import UNSET, to_builtins
 
 from dshwatch import jsontext
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
+from dshwatch.problems.codes import Code
 
 SENDABLE = {
     "developer/message": ("text", "tool-addition", "tool-removal"),
@@ -41,14 +42,14 @@ class Content(Rules):
         super().__init__(ledger)
         self.suspect: dict[str, Any] = {}
         """The row as parsed, if it came the slow way, as any with a lone surrogate does."""
-        self._troubles: dict[int, list[tuple[int, str, str]]] = {}
+        self._troubles: dict[int, list[tuple[int, Code, str]]] = {}
         self._images: dict[int, list[str | None]] = {}
         """Per message, each image's digest, or None once it is offloaded."""
 
     def handlers(self) -> Handlers:
         return {}
 
-    def note(self, seq: int, code: str, detail: str = "") -> None:
+    def note(self, seq: int, code: Code, detail: str = "") -> None:
         self._troubles.setdefault(seq, []).append((self.ledger.row, code, detail))
 
     def forget(self, seq: int) -> None:
@@ -66,18 +67,18 @@ class Content(Rules):
             return  # the harness renders the system prompt anew for each request
         if kind not in SENDABLE.get(row.type, SENDABLE_ELSEWHERE):
             self.note(
-                row.seq, "content-unsendable", f"a block of type {kind[:60]}" if type(kind) is str else ""
+                row.seq, Code.CONTENT_UNSENDABLE, f"a block of type {kind[:60]}" if type(kind) is str else ""
             )
         elif kind in ("image", "file") and block.attachment in (None, UNSET):
-            self.note(row.seq, "content-unsendable")
+            self.note(row.seq, Code.CONTENT_UNSENDABLE)
         elif kind == "image":
             self._images.setdefault(row.seq, []).append(_digest(block))
         elif kind == "tool-call" and from_model:
             sent = [block.id, block.name, block.arguments]
             if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):
-                self.note(row.seq, "lone-surrogate")
+                self.note(row.seq, Code.LONE_SURROGATE)
         elif self.suspect and kind in _TEXTS_SENT.get(row.type, ("text",)) and has_lone_surrogate(block.text):
-            self.note(row.seq, "lone-surrogate")
+            self.note(row.seq, Code.LONE_SURROGATE)
 
     def offload(self, seq: int, indexes: list[int]) -> bool:
         images = self._images.get(seq, [])
@@ -97,7 +98,7 @@ class Content(Rules):
     def conclude(self, ledger: Ledger) -> None:
         for seq, troubles in self._troubles.items():
             for row, code, detail in troubles:
-                novel = f"use of {detail}" if detail and code == "content-unsendable" else ""
+                novel = f"use of {detail}" if detail and code == Code.CONTENT_UNSENDABLE else ""
                 ledger.report(code, detail, at=(row, seq), novel=novel)
 
 

@@ -4,11 +4,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from dshwatch.check import deviations
-from dshwatch.check.findings import Ledger, Place
-from dshwatch.check.formats import format_of
+from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.check.rules.content import Content
-from dshwatch.check.shapes.language import Deviation
+from dshwatch.formats.rows import format_of
+from dshwatch.formats.shapes.language import Deviation
+from dshwatch.problems.codes import Code
 
 
 def _stops_turn(row: dict[str, Any], deviation: Deviation) -> bool:
@@ -34,7 +35,7 @@ class Inbox(Rules):
         queue = self._pending.setdefault(data.target, [])
         end = data.start + (data.removedCount or 0)
         if end > len(queue):
-            self.report("inbox-invalid", "it reaches past what is pending")
+            self.report(Code.INBOX_INVALID, "it reaches past what is pending")
         for identity in queue[data.start : end] if self._unusual else ():
             self._unusual.pop(identity, None)
         # Before v3 a blank id has been reported already. An object as id equals no other.
@@ -46,7 +47,7 @@ class Inbox(Rules):
             added = slice(data.start, data.start + len(data.inserted))
             waiting = [identity for pending in self._pending.values() for identity in pending]
             if len(set(waiting)) < len(waiting):
-                self.report("inbox-invalid", "a message is pending twice")
+                self.report(Code.INBOX_INVALID, "a message is pending twice")
                 queue[added] = [object() for _ in data.inserted]
             for at, identity in enumerate(queue[added] if self._content.suspect else ()):
                 self._unusual[identity] = self.ledger.here, self._content.suspect, at

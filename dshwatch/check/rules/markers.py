@@ -5,10 +5,11 @@ from collections.abc import Callable
 from msgspec import UNSET
 
 from dshwatch.check import deviations
-from dshwatch.check.findings import Ledger, Place
+from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Identity, Row, Rules
-from dshwatch.check.shapes.language import Deviation
-from dshwatch.check.shapes.late_events import CATALOG_ENTRY
+from dshwatch.formats.shapes.language import Deviation
+from dshwatch.formats.shapes.late_events import CATALOG_ENTRY
+from dshwatch.problems.codes import Code
 
 _TITLE_PLUGIN = "dsh-session-title-llm"
 
@@ -38,7 +39,7 @@ class Titles(Rules):
         if type(data.title) is str:
             self.title = data.title[:200]
         if not self._cites_humans(data.messageSeqs) or (data.source.kind == "user") == bool(data.messageSeqs):
-            self.report("title-invalid")
+            self.report(Code.TITLE_INVALID)
 
     def _request(self, row: Row) -> None:
         message = row.data.messages[0]
@@ -49,7 +50,7 @@ class Titles(Rules):
             and message.role == "user"
             and [block.type for block in message.content] == ["text"]
         ):
-            self.report("title-invalid")
+            self.report(Code.TITLE_INVALID)
 
 
 class Commands(Rules):
@@ -64,18 +65,18 @@ class Commands(Rules):
 
     def _run(self, row: Row) -> None:
         if row.data.commandId in self._ids:
-            self.report("marker-invalid", "a command's id is repeated")
+            self.report(Code.MARKER_INVALID, "a command's id is repeated")
         self._ids.add(row.data.commandId)
         self._seqs.add(row.seq)
 
     def _done(self, row: Row) -> None:
         data, cited = row.data, row.data.sourceEventSeq
         if data.commandId not in self._ids:
-            self.report("marker-invalid", "a command ends that never ran")
+            self.report(Code.MARKER_INVALID, "a command ends that never ran")
         elif cited is not UNSET and (
             data.kind != "success" or cited >= row.seq or cited in self._seqs or self._is_chunk(cited)
         ):
-            self.report("marker-invalid", "a command cites what it cannot have made")
+            self.report(Code.MARKER_INVALID, "a command cites what it cannot have made")
         self._seqs.add(row.seq)
 
 
@@ -103,20 +104,20 @@ class Lineage(Rules):
             if self._identity.has_parent:
                 self._foreign.clear()
             if not self._identity.seeded:
-                self.report("fork-invalid", "a session that is not a fork has an inherited part")
+                self.report(Code.FORK_INVALID, "a session that is not a fork has an inherited part")
 
     def _delivery(self, row: Row) -> None:
         data, identity = row.data, self._identity
         version = getattr(data, "sessionFormatVersion", 0) or 0
         if self.version < version <= 4 and version > 2:
-            self.report("marker-invalid", "a delivery claims a later format")
+            self.report(Code.MARKER_INVALID, "a delivery claims a later format")
         if not self.version <= version <= (self.version if self.version > 2 else 2):
             return
         through, named = data.throughSeq, data.sessionId
         if type(through) not in (int, float) or through % 1 or not 0 <= through < row.seq:
-            self.report("marker-invalid", "a delivery does not name an earlier event")
+            self.report(Code.MARKER_INVALID, "a delivery does not name an earlier event")
         elif not named or type(named) is not str:
-            self.report("marker-invalid", "a delivery names no session")
+            self.report(Code.MARKER_INVALID, "a delivery names no session")
         elif named != identity.id and not (identity.has_parent and row.seq < (identity.seed_length or 0)):
             self._foreign.append(self.ledger.here)
 
@@ -126,12 +127,12 @@ class Lineage(Rules):
     def conclude(self, ledger: Ledger) -> None:
         identity = self._identity
         if identity.seeded and not self._marked:
-            ledger.report("fork-invalid", "a fork has no marker where its inherited part ends", at=(0, 0))
+            ledger.report(Code.FORK_INVALID, "a fork has no marker where its inherited part ends", at=(0, 0))
             return
         if (identity.seed_length or 0) > ledger.seq + 1:
-            ledger.report("fork-invalid", "seedLength is past the last event", at=(0, 0))
+            ledger.report(Code.FORK_INVALID, "seedLength is past the last event", at=(0, 0))
         for place in self._foreign:
-            ledger.report("marker-invalid", "a delivery names another session", at=place)
+            ledger.report(Code.MARKER_INVALID, "a delivery names another session", at=place)
         seen = set()
         for place, data in self._children:
             found: list[Deviation] = []
@@ -140,5 +141,5 @@ class Lineage(Rules):
                 ledger.row, ledger.seq = place
                 deviations.report(ledger, {"type": "subagent/catalog", "data": data}, found)
             elif child in seen:
-                ledger.report("marker-invalid", "a subagent is listed twice", at=place)
+                ledger.report(Code.MARKER_INVALID, "a subagent is listed twice", at=place)
             seen.add(child)

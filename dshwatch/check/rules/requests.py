@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec import UNSET
 
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Identity, Row, Rules
 from dshwatch.check.rules.turns import Turns
+from dshwatch.problems.codes import Code
 
 
 class Requests(Rules):
@@ -47,7 +48,7 @@ class Requests(Rules):
         added = {block.toolName for block in row.data.message.content if block.type == "tool-addition"}
         cited = row.data.headerSeq
         if not (added <= self._tools.get(cited, frozenset()) if added else cited is UNSET):
-            self.report("surface-invalid", "headerSeq must name the request that defines the added tools")
+            self.report(Code.SURFACE_INVALID, "headerSeq must name the request that defines the added tools")
 
     def _retry(self, row: Row) -> None:
         data, turns = row.data, self._turns
@@ -56,11 +57,11 @@ class Requests(Rules):
         known_id, count = self._chains.get(chain, (None, 0))
         retry_id = data.retryId or known_id or f"legacy-retry:{self._session}:{row.seq}"
         if not turns.turn or (data.turn, data.step) != (turns.turn, turns.last_step):
-            self.report("retry-invalid", "it is outside its step")
+            self.report(Code.RETRY_INVALID, "it is outside its step")
         elif data.provider != self._provider:
-            self.report("retry-invalid", "it names another provider than the request")
+            self.report(Code.RETRY_INVALID, "it names another provider than the request")
         elif data.retry != count + 1 or (retry_id != known_id if known_id else retry_id in self._chain_ids):
-            self.report("retry-invalid", "its id or count does not continue its chain")
+            self.report(Code.RETRY_INVALID, "its id or count does not continue its chain")
         self._chains[chain] = retry_id, data.retry
         self._chain_ids.add(retry_id)
         self._scheduled[retry_id, data.retry] = data.turn, data.step
@@ -68,4 +69,4 @@ class Requests(Rules):
     def _started(self, row: Row) -> None:
         data = row.data
         if self._scheduled.pop((data.retryId, data.retry), None) != (data.turn, data.step):
-            self.report("retry-invalid", "a retry starts that was not scheduled")
+            self.report(Code.RETRY_INVALID, "a retry starts that was not scheduled")

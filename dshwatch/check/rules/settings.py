@@ -2,8 +2,9 @@
 
 from msgspec import UNSET
 
-from dshwatch.check.findings import Ledger, Place
+from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules
+from dshwatch.problems.codes import Code
 
 _SANDBOX_MODES = (None, "read-only", "workspace-write", "danger-full-access")
 
@@ -48,8 +49,8 @@ class Settings(Rules):
 
     def _turn_end(self, row: Row) -> None:
         if self._subagent and row.data.reason in (None, UNSET):
-            self.report("payload-invalid", "turn/end: data.reason is missing")
+            self.report(Code.PAYLOAD_INVALID, "turn/end: data.reason is missing")
 
     def conclude(self, ledger: Ledger) -> None:
         for kind, (place, novel) in self._unusable.items():
-            ledger.report("setting-invalid", kind, at=place, novel=novel)
+            ledger.report(Code.SETTING_INVALID, kind, at=place, novel=novel)

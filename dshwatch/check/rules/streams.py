@@ -6,14 +6,14 @@ from typing import Any
 
 from msgspec import UNSET
 
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Identity, Row, Rules, spread
 from dshwatch.check.rules.replay import block_key, disagreement
 from dshwatch.check.rules.turns import Turns
-from dshwatch.check.shapes.common import RUNS
-from dshwatch.check.shapes.late_events import RETIRED_BLOCKS
+from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT, RUNS
+from dshwatch.formats.shapes.late_events import RETIRED_BLOCKS
+from dshwatch.problems.codes import Code
 
-ENDS_AN_ATTEMPT = ("turn/end", "step/end", "llm/retry", "llm/retry-started")
 _UNEVEN = "a run has not one time gap between each two fragments"
 
 
@@ -30,18 +30,18 @@ class RecordedStreams(Rules):
             if record.type != "chunk":
                 indexes[record.index] = None
                 if len(record.dt) + 1 != len(record.texts):
-                    self.report("stream-invalid", _UNEVEN, upgrade=True)
+                    self.report(Code.STREAM_INVALID, _UNEVEN, upgrade=True)
                 continue
             chunk = record.chunk
             chunks.append(chunk)
             if chunk.type not in ("usage", "finish"):
                 indexes[chunk.index if type(chunk.index) is int else block_key(chunk.index)] = None
                 if chunk.type == "block-start" and chunk.blockType == "tool-result":
-                    self.report("stream-invalid", "it starts a tool-result block", upgrade=True)
+                    self.report(Code.STREAM_INVALID, "it starts a tool-result block", upgrade=True)
         if row.type == "assistant/attempt":
             self._check_usage(chunks)
         elif row.data.stream and (part := disagreement(row.data, row.data.stream, chunks, indexes)):
-            self.report("stream-mismatch", f"its {part} differs")
+            self.report(Code.STREAM_MISMATCH, f"its {part} differs")
 
     def _look_over(self, row: Row) -> None:
         chunks = [record.chunk for record in row.data.stream if record.type == "chunk" and record.chunk]
@@ -51,13 +51,13 @@ class RecordedStreams(Rules):
             else:
                 retired = chunk.type == "block-end" and chunk.block and chunk.block.type in RETIRED_BLOCKS
             if retired:
-                self.report("stream-invalid", "it holds a block that no model sends")
+                self.report(Code.STREAM_INVALID, "it holds a block that no model sends")
         if row.type == "assistant/attempt" or row.data.usage is UNSET:
             self._check_usage(chunks)
 
     def _check_usage(self, chunks: list[Row]) -> None:
         if [chunk.usage for chunk in chunks if chunk.type == "usage"][-1:] == [None]:
-            self.report("stream-invalid", "its usage is null")
+            self.report(Code.STREAM_INVALID, "its usage is null")
 
 
 class ChunkRows(Rules):
@@ -110,7 +110,7 @@ class ChunkRows(Rules):
         self._indexes[data.index] = None
         self.packed_rows += 1
         if len(data.dt) + 1 != width:
-            self.report("payload-invalid", _UNEVEN, at=(self.ledger.row, row.seq))
+            self.report(Code.PAYLOAD_INVALID, _UNEVEN, at=(self.ledger.row, row.seq))
 
     def _chunk(self, row: Row) -> None:
         data = row.data
@@ -138,7 +138,7 @@ class ChunkRows(Rules):
 
     def _finish(self, last_seq: int) -> None:
         if self._rows[0].seq < self._cut <= last_seq:
-            self.report("fork-invalid", "the inherited part ends in the middle of a reply", upgrade=True)
+            self.report(Code.FORK_INVALID, "the inherited part ends in the middle of a reply", upgrade=True)
         self._rows, self._chunks, self._indexes, self._step = [], [], {}, 0
 
     def _reply(self, row: Row) -> None:
@@ -147,12 +147,12 @@ class ChunkRows(Rules):
             self._abandon(row)
         elif not rows:
             if cited:
-                self.report("chunk-citations")
+                self.report(Code.CHUNK_CITATIONS)
         else:
             if not cited or not self._cites_all(cited, row.seq):
-                self.report("chunk-citations")
+                self.report(Code.CHUNK_CITATIONS)
             elif part := disagreement(data, rows, self._chunks, self._indexes):
-                self.report("stream-mismatch", f"its {part} differs")
+                self.report(Code.STREAM_MISMATCH, f"its {part} differs")
             self._finish(row.seq)
 
     def _cites_all(self, cited: list[Any], before: int) -> bool:
@@ -166,4 +166,4 @@ class ChunkRows(Rules):
 
     def conclude(self, ledger: Ledger) -> None:
         if self._rows and not self._in_step() and not self.ledger.doubt:
-            ledger.report("turn-structure", "chunks are outside their step")
+            ledger.report(Code.TURN_STRUCTURE, "chunks are outside their step")

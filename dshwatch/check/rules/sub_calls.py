@@ -1,7 +1,8 @@
 """Calls that a program makes from inside a tool call. Their ids must be unique in the whole log."""
 
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules, digest
+from dshwatch.problems.codes import Code
 
 STARTS = ("tool/code-dispatch-start", "tool/ptc-dispatch-start")
 SETTLES = ("tool/code-dispatch", "tool/ptc-dispatch")
@@ -25,9 +26,9 @@ class SubCalls(Rules):
         if not data.rootCallId or not data.parentCallId:
             return
         if data.subCallId in self._roots:
-            self.report("sub-call-invalid", "its id is repeated")
+            self.report(Code.SUB_CALL_INVALID, "its id is repeated")
         elif data.rootCallId not in (data.parentCallId, self._roots.get(data.parentCallId)):
-            self.report("sub-call-invalid", "its parent belongs to another call")
+            self.report(Code.SUB_CALL_INVALID, "its parent belongs to another call")
         self._roots[data.subCallId] = data.rootCallId
         self._unsettled[data.subCallId] = self._fingerprint(data)
 
@@ -35,4 +36,4 @@ class SubCalls(Rules):
         data = row.data
         started = self._unsettled.pop(data.subCallId, None)
         if data.rootCallId and data.parentCallId and started != self._fingerprint(data):
-            self.report("sub-call-invalid", "it does not match one start")
+            self.report(Code.SUB_CALL_INVALID, "it does not match one start")

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from msgspec import UNSET
 
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules, digest, spread
 from dshwatch.check.rules.calls import Calls, result_body
 from dshwatch.check.rules.content import Content
 from dshwatch.check.rules.turns import Turns
+from dshwatch.problems.codes import Code
 
 REPLY_REPLACES = "a reply replaces earlier messages"
 _OTHER, _SYSTEM, _USER, _REPLY = -1, -2, -3, -4
@@ -67,11 +68,11 @@ class Surface(Rules):
         if row.surfaceOp == "append":
             self._append(row.seq, _OTHER, 0)
         else:
-            self.ledger.shake(hole=True)
+            self.ledger.suppress_followups(hole=True)
 
     def _system(self, row: Row) -> None:
         if self._seqs and self.head is None and self._first_row[0]:
-            self.report("message-before-system", at=self._first_row)
+            self.report(Code.MESSAGE_BEFORE_SYSTEM, at=self._first_row)
             self._first_row = (0, 0)
         self._add(row, _SYSTEM, row.data.message)
 
@@ -95,7 +96,7 @@ class Surface(Rules):
             mark ^= digest(rest)
         self._add(row, owner if owner >= 0 else _USER, body, mark or 1)
         if 0 <= owner < self._replaced_at and row.surfaceOp == "append" and self.index(owner) is None:
-            self._content.note(row.seq, "compaction-splits-call")
+            self._content.note(row.seq, Code.COMPACTION_SPLITS_CALL)
 
     def _append(self, seq: int, kind: int, mark: int) -> None:
         self._seqs.append(seq)
@@ -107,7 +108,7 @@ class Surface(Rules):
         if not self._seqs:
             self._first_row = self.ledger.here
         if self._turns.step_seq < 0 and self.version < 3:
-            self.report("message-before-system")
+            self.report(Code.MESSAGE_BEFORE_SYSTEM)
         cited = row.sourceEventSeqs
         if cited is UNSET or (row.type == "assistant/message" and self.version < 2):
             cited = []
@@ -119,7 +120,7 @@ class Surface(Rules):
         ):
             cited = spread(cited, row.seq)
             if not cited or any(map(self._is_chunk, cited)):
-                self.report("surface-invalid", "sourceEventSeqs must name distinct earlier events")
+                self.report(Code.SURFACE_INVALID, "sourceEventSeqs must name distinct earlier events")
                 cited = None
         if row.surfaceOp == "append":
             self._append(row.seq, kind, mark)
@@ -130,22 +131,22 @@ class Surface(Rules):
     def _replace(self, row: Row, kind: int, mark: int, cited: list[int] | None) -> None:
         gone = self.span(row.surfaceOp.start, row.surfaceOp.end)
         if gone is None:
-            self.report("surface-invalid", "the range that it replaces is not on the surface")
-            self.ledger.shake(hole=True)
+            self.report(Code.SURFACE_INVALID, "the range that it replaces is not on the surface")
+            self.ledger.suppress_followups(hole=True)
             self._append(row.seq, kind, mark)
             return
         first = self.index(gone[0]) or 0
         where = slice(first, first + len(gone))
         if row.type == "assistant/message":
-            self.report("surface-invalid", REPLY_REPLACES, upgrade=self.version < 2)
+            self.report(Code.SURFACE_INVALID, REPLY_REPLACES, upgrade=self.version < 2)
         elif cited is not None and not set(cited).issuperset(gone):
-            self.report("surface-invalid", "it does not cite all that it replaces")
+            self.report(Code.SURFACE_INVALID, "it does not cite all that it replaces")
         if self.head in gone and (kind != _SYSTEM or len(gone) > 1):
-            self.report("surface-invalid", "it replaces the system prompt")
+            self.report(Code.SURFACE_INVALID, "it replaces the system prompt")
         owners = {owner for owner in self._kinds[where] if owner >= 0}
         if mark:
             if len(gone) > 1 or self._marks[first] != mark:
-                self.report("surface-invalid", "a result may only replace the content of one result")
+                self.report(Code.SURFACE_INVALID, "a result may only replace the content of one result")
             kind, owners = self._kinds[first], set()
         elif kind == _SYSTEM and not first and self.head is None:
             kind = _OTHER
@@ -167,7 +168,7 @@ class Surface(Rules):
                 self._kinds[near] in owners or self._kinds[near] == _USER
             ):
                 if self._kinds[near] in owners:
-                    self._content.note(self._seqs[near], "compaction-splits-call")
+                    self._content.note(self._seqs[near], Code.COMPACTION_SPLITS_CALL)
                 near += step
 
     def _offload(self, row: Row) -> None:
@@ -176,10 +177,10 @@ class Surface(Rules):
             at = self.index(target.seq)
             shown = at is not None and (self._kinds[at] == _USER or self._marks[at])
             if not shown or not self._content.offload(target.seq, target.imageIndexes):
-                self.report("surface-invalid", "image/offload names an image that is not shown")
+                self.report(Code.SURFACE_INVALID, "image/offload names an image that is not shown")
         if len({target.seq for target in targets}) < len(targets):
-            self.report("surface-invalid", "image/offload names a message twice")
+            self.report(Code.SURFACE_INVALID, "image/offload names a message twice")
 
     def conclude(self, ledger: Ledger) -> None:
         if self.version > 2 and self._seqs and self.head is None and self._first_row[0] and not ledger.doubt:
-            ledger.report("no-system-prompt", at=self._first_row)
+            ledger.report(Code.NO_SYSTEM_PROMPT, at=self._first_row)

@@ -1,7 +1,8 @@
 """Turns and steps open and close in order, and events lie inside their own."""
 
-from dshwatch.check.findings import Ledger
+from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
+from dshwatch.problems.codes import Code
 
 STEP_EVENTS = ("system/message", "developer/message", "assistant/attempt", "assistant/message", "tool/call")
 TURN_EVENTS = (
@@ -41,7 +42,7 @@ class Turns(Rules):
     def fault(self, detail: str) -> None:
         """Only the first in a turn is news."""
         if not self._astray:
-            self.report("turn-structure", detail)
+            self.report(Code.TURN_STRUCTURE, detail)
         self._astray = True
 
     def _spliced(self, row: Row) -> None:
@@ -97,6 +98,6 @@ class Turns(Rules):
 
     def conclude(self, ledger: Ledger) -> None:
         if self.turn:
-            ledger.report("turn-open", at=self._turn_at)
+            ledger.report(Code.TURN_OPEN, at=self._turn_at)
         if self.step:
-            ledger.report("step-open", at=self._step_at)
+            ledger.report(Code.STEP_OPEN, at=self._step_at)

@@ -1,0 +1,207 @@
+"""Measures the projection cache, and evaluates the guards of a reclaim. It only reads."""
+
+import contextlib
+import functools
+import os
+import re
+import time
+from collections import Counter, defaultdict
+
+from msgspec import Struct, convert
+
+from dshwatch.cache.records import DetailedFacts, Facts, study
+from dshwatch.config import CacheConfig
+from dshwatch.home.harness_config import foreign_backend
+from dshwatch.home.layout import Home, Listing, unescape_id
+from dshwatch.index import LOGS, Index
+from dshwatch.platform.files import stamp_of
+from dshwatch.pool import map_files
+from dshwatch.scan.entries import Entry
+from dshwatch.scan.scanner import Scanner
+
+_MISSING_SINCE = "orphans"
+_WORTH_A_POOL = 40_000_000
+
+
+class Guard(Struct):
+    name: str
+    passes: bool
+    detail: str = ""
+
+
+class Survey(Struct, rename="camel"):
+    """The documented JSON. Lists hold session ids."""
+
+    records: int
+    surveyed: int
+    """Fewer than `records` if time ran out."""
+    bytes: int
+    largest_rows: dict[str, int]
+    orphans: list[str]
+    orphan_bytes: int
+    oversized: list[str]
+    clampable: list[str]
+    unreadable: list[str]
+    unknown_version: list[str]
+    single_file_bytes: int
+    single_file_superseded: bool
+    reclaimable_bytes: int
+    reclaimable_records: int
+    guards: list[Guard]
+
+
+def present_ids(listing: Listing) -> set[str]:
+    """Every id that has anything like a log: damaged, misplaced and future ones too."""
+    ids = {folder.id for folder in listing.folders.values()}
+    for path in (*listing.flat_logs, *listing.unlisted):
+        names = [os.path.basename(path).partition(".jsonl")[0], os.path.basename(os.path.dirname(path))]
+        with contextlib.suppress(OSError):
+            names += os.listdir(path) if os.path.islink(path) else []
+        ids.update(map(unescape_id, names))
+    return ids
+
+
+class Surveyor:
+    """Keeps the facts of every record, and reads only those that have changed."""
+
+    def __init__(
+        self, home: Home, index: Index, config: CacheConfig, kind: type[Facts] = DetailedFacts
+    ) -> None:
+        self._kind = kind
+        self._home, self._index, self._config = home, index, config
+        self._shelf = f"records {config.clamp_bytes} {config.fallback_words} {config.fallback_bytes}"
+        self.facts: dict[str, Facts] = {}
+        self._unreadable = ""
+
+    def record_paths(self) -> dict[str, str]:
+        self._unreadable = ""
+        try:
+            names = os.listdir(self._home.records)
+        except (FileNotFoundError, NotADirectoryError):
+            names = []
+        except OSError as error:
+            names, self._unreadable = [], f"{self._home.records}: {error.strerror}"
+        folder = str(self._home.records) + os.sep
+        return {name[:-5]: folder + name for name in names if re.fullmatch(r"[A-Za-z0-9_-]+\.json", name)}
+
+    def survey(
+        self, listing: Listing, header_ids: set[str], grace: float = 0, deadline: float | None = None
+    ) -> Survey:
+        """A record is an orphan once its log has been missing for `grace` seconds, by our own observation."""
+        paths = self.record_paths()
+        orphans = self._orphans(paths.keys() - present_ids(listing) - header_ids, grace, listing)
+        self._refresh(paths, orphans, deadline)
+        known = self.facts
+        usable = {one: facts for one, facts in known.items() if not facts.skipped}
+        gone = sorted(orphans & usable.keys())
+        clampable = sorted(one for one, facts in usable.items() if facts.saving and one not in orphans)
+        kinds: dict[str, int] = defaultdict(int)
+        for facts in known.values():
+            for name, count in getattr(facts, "rows", {}).items():
+                kinds[name] += count
+        single_file = stamp.size if (stamp := stamp_of(self._home.single_file_cache)) else 0
+        orphan_bytes = sum(known[one].size for one in gone)
+        savings = sum(known[one].saving for one in clampable)
+        inexact = [one for one in (*gone, *clampable) if not known[one].exact]
+        return Survey(
+            records=len(paths),
+            surveyed=len(known),
+            bytes=sum(facts.size for facts in known.values()),
+            largest_rows=dict(Counter(kinds).most_common(5)),
+            orphans=gone,
+            orphan_bytes=orphan_bytes,
+            oversized=sorted(one for one, facts in known.items() if facts.oversized),
+            clampable=clampable,
+            unreadable=sorted(one for one, facts in known.items() if facts.skipped == "unreadable"),
+            unknown_version=sorted(one for one, facts in known.items() if facts.skipped == "unknown version"),
+            single_file_bytes=single_file,
+            single_file_superseded=bool(single_file and usable),
+            reclaimable_bytes=orphan_bytes + savings + (single_file if usable else 0),
+            reclaimable_records=len(gone) + len(clampable),
+            guards=self._guards(listing, len(gone), len(paths), [paths[one] for one in inexact]),
+        )
+
+    def _orphans(self, missing: set[str], grace: float, listing: Listing) -> set[str]:
+        if self._root_trouble(listing):
+            return set()
+        since, now = self._index.load(_MISSING_SINCE, float), time.time()
+        self._index.drop(_MISSING_SINCE, since.keys() - missing)
+        self._index.put(_MISSING_SINCE, dict.fromkeys(missing - since.keys(), now))
+        return {one for one in missing if not grace or now - since.get(one, now) >= grace}
+
+    def _refresh(self, paths: dict[str, str], orphans: set[str], deadline: float | None) -> None:
+        stamps = {one: stamp_of(path) for one, path in paths.items()}
+
+        def current(facts: dict[str, Facts]) -> dict[str, Facts]:
+            return {
+                one: known
+                for one, known in facts.items()
+                if known.stamp and known.stamp == stamps.get(one)
+                if one not in orphans or known.skipped or known.exact is not None
+            }
+
+        self.facts = current(self.facts)
+        if len(self.facts) < len(paths) / 2 or len(paths) - len(self.facts) > 100:
+            stored = self._index.load(self._shelf, self._kind)
+            self._index.drop(self._shelf, stored.keys() - paths.keys())
+            self.facts |= current(stored)
+        ids = {paths[one]: one for one in paths.keys() - self.facts.keys()}
+        sizes = {path: stamp.size if (stamp := stamps[one]) else 0 for path, one in ids.items()}
+        work = functools.partial(study, config=self._config, orphans=frozenset(paths[one] for one in orphans))
+        learnt = {}
+        for path, facts in map_files(work, sizes, _WORTH_A_POOL if deadline is None else 1 << 60):
+            learnt[ids[path]] = facts
+            if deadline is not None and time.monotonic() > deadline:
+                break
+        self.facts |= {one: convert(facts, self._kind, from_attributes=True) for one, facts in learnt.items()}
+        self._index.put(self._shelf, learnt)
+
+    def _root_trouble(self, listing: Listing) -> str:
+        root = self._home.sessions
+        dangling = [path for path in listing.unlisted if not os.path.exists(path)]
+        if not root.is_dir():
+            return f"{root} is missing"
+        if unreadable := [*listing.unreadable, *dangling]:
+            return f"{unreadable[0]} cannot be read"
+        return "" if listing.folders else f"{root} holds no log"
+
+    def _guards(self, listing: Listing, orphans: int, records: int, inexact: list[str]) -> list[Guard]:
+        backend, limit = foreign_backend(self._home), self._config.max_orphan_fraction
+        too_many = orphans > limit * records and not self._config.force
+        complaints = {
+            "sessions-root": self._root_trouble(listing),
+            "json-backend": self._unreadable
+            or (backend and f"the cache is kept in {backend}, not in JSON files"),
+            "orphan-fraction": too_many
+            and f"{orphans} of {records} records are orphans, over {limit:g}; --force lifts this",
+            "exact-bytes": inexact and f"{inexact[0]} is not written as the harness writes it",
+        }
+        return [Guard(name, not complaint, complaint or "") for name, complaint in complaints.items()]
+
+
+def survey_home(scanner: Scanner, config: CacheConfig, grace: float = 0) -> Survey:
+    """Only where an id seems to have no log are headers read, for a log that lies in the wrong folder."""
+    surveyor, listing = Surveyor(scanner.home, scanner.index, config), scanner.listing
+    header_ids: set[str] = set()
+    if surveyor.record_paths().keys() - present_ids(listing):
+        known = scanner.index.load(LOGS, Entry)
+        for path in (
+            *listing.flat_logs,
+            *listing.unlisted,
+            *(folder.log for folder in listing.folders.values()),
+        ):
+            entry = known.get(path)
+            header_ids.add(
+                (entry.outcome.id if entry and entry.stamp == stamp_of(path) else _header_id(path)) or ""
+            )
+    return surveyor.survey(listing, header_ids, grace)
+
+
+def _header_id(path: str) -> str | None:
+    from dshwatch.formats.rows import parse_header
+    from dshwatch.logs.read import raw_lines
+
+    try:
+        return str(parse_header(next(raw_lines(path), b"")).get("id"))
+    except OSError:
+        return None

@@ -1,0 +1,97 @@
+"""Shapes that every format shares."""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from dshwatch.formats.shapes.language import (
+    COUNT,
+    INTEGER,
+    MAYBE,
+    NAME,
+    POSITIVE,
+    TEXT,
+    Choice,
+    Exact,
+    List,
+    OneOf,
+    Open,
+    Optional,
+    Shape,
+)
+from dshwatch.problems.codes import Code
+
+CALL_ID = NAME.reported_as(Code.TOOL_CALL_ID_EMPTY)
+CALL_NAME = NAME.reported_as(Code.TOOL_CALL_NAME_EMPTY)
+MESSAGE_ID = NAME.reported_as(Code.MESSAGE_INCOMPLETE)
+IN_STEP = {"turn": POSITIVE, "step": POSITIVE}
+SEQS = List(COUNT)
+SHADOWED = {"shadowedSeqs": List(COUNT, 1)}
+HEADER_REASON = Choice("initial", "resume", "change", "series")
+INBOX = Choice("next-turn", "next-step")
+IMAGE = {
+    "attachmentId": NAME,
+    "mediaType": Choice("image/png", "image/jpeg", "image/webp", "image/gif"),
+    "bytes": COUNT,
+    "width": POSITIVE,
+    "height": POSITIVE,
+    "name": Optional(TEXT),
+}
+
+_RUN = {"index": COUNT, "dt": List(INTEGER)}
+_TEXT_RUN = Exact(**_RUN, texts=List(TEXT, 1))
+RUNS = {
+    "text-chunks": _TEXT_RUN,
+    "reasoning-chunks": _TEXT_RUN,
+    "tool-call-chunks": Exact(**_RUN, id=CALL_ID, name=Optional(CALL_NAME), texts=List(TEXT, 1)).stored_as(
+        texts="args"
+    ),
+}
+"""Consecutive fragments of one block: a row of its own in v0 and v1, later a record in a reply's stream."""
+
+
+def chunk(block: Shape, block_type: Shape, checked: bool) -> OneOf:
+    """One piece of a model's reply. Only the migration from v1 has `checked` the members of fragments."""
+    index, text = (COUNT, TEXT) if checked else (MAYBE, MAYBE)
+    delta = Open(index=index, text=text)
+    return OneOf(
+        "type",
+        {
+            "usage": Open(usage=MAYBE),
+            "block-start": Open(index=MAYBE, blockType=block_type),
+            "text-delta": delta,
+            "reasoning-delta": delta,
+            "tool-call-delta": Open(
+                index=index,
+                id=TEXT.reported_as(Code.TOOL_CALL_ID_EMPTY) if checked else MAYBE,
+                name=Optional(TEXT.reported_as(Code.TOOL_CALL_NAME_EMPTY)) if checked else MAYBE,
+                text=text,
+            ).stored_as(text="argumentsDelta"),
+            "block-end": Open(index=MAYBE, block=block),
+            "finish": Open(reason=MAYBE, replayState=MAYBE),
+        },
+    )
+
+
+def stream(piece: OneOf) -> Shape:
+    """A recorded stream as a migration replays it."""
+    records = {name: run.plus(time0=INTEGER) for name, run in RUNS.items()}
+    return List(OneOf("type", {"chunk": Exact(time=INTEGER, chunk=piece), **records})).reported_as(
+        Code.STREAM_INVALID
+    )
+
+
+def defaults_have_values(header: Any) -> str | None:
+    if header.adapterDefaults is not UNSET:
+        for name in ("reasoningEffort", "maxTokens"):
+            if getattr(header.adapterDefaults, name) and getattr(header.config, name) is UNSET:
+                return f"marks {name} as a default but has no value for it"
+    return None
+
+
+def distinct_routes(policy: Any) -> str | None:
+    routes = [(route.provider, route.model) for route in policy.allowedModels]
+    return "repeats a route" if len(set(routes)) < len(routes) else None
+
+
+ENDS_AN_ATTEMPT = ("turn/end", "step/end", "llm/retry", "llm/retry-started")

@@ -1,0 +1,1 @@
+"""The installed harness: finding it, and asking it."""

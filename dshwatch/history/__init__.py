@@ -1,0 +1,1 @@
+"""What dshwatch keeps: the mirror, backups, checkpoints, known losses and the audit record."""

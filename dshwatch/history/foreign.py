@@ -1,0 +1,18 @@
+"""Logs that other tools have left in the home as backups. They are only ever compared."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from dshwatch.formats.rows import parse_header
+from dshwatch.home.layout import Home, unescape_id
+from dshwatch.logs.read import raw_lines
+
+
+def foreign_backups(home: Home) -> Iterator[tuple[str, Path]]:
+    """Each with its session's id."""
+    for root in (*home.root.glob("backup-sessions-*"), home.root / "session-repair/backups"):
+        for path in sorted(root.rglob("*.jsonl*")):
+            with contextlib.suppress(OSError):
+                named = parse_header(next(raw_lines(str(path)), b"")).get("id")
+                yield named if type(named) is str else unescape_id(path.parent.name), path

@@ -1,0 +1,76 @@
+"""Keeps the check of one log up to date as the file grows."""
+
+import io
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from msgspec import structs
+
+from dshwatch.check.checker import Checker
+from dshwatch.home.layout import generation
+from dshwatch.home.reader import Batch, LogReader, Mishap
+from dshwatch.platform.files import open_regular
+from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Finding, Outcome
+
+MISHAPS = {
+    "torn": Code.TORN_TAIL,
+    "zeros": Code.ZERO_TAIL,
+    "damaged": Code.FRAME_DAMAGED,
+    "framing": Code.BAD_FRAMING,
+    "limit": Code.NOT_CHECKED,
+}
+
+
+class Follower:
+    """`name` is the name that the log has, or will have, in the store."""
+
+    def __init__(self, path: str, name: str | None = None) -> None:
+        self._path, self._name = path, name or path
+        self._restart()
+
+    def _restart(self) -> None:
+        self.reader = LogReader(self._path, self._name)
+        self._checker = Checker(max(generation(self._name), 0))
+        self._tail: list[Finding] = []
+        self.events_before_last_append = 0
+
+    def advance(self, deadline: float | None = None) -> bool:
+        """Read what is new. Return False if the monotonic `deadline` came first: then call again."""
+        with open_regular(self._path) as file:
+            if self.reader.stamp and not self.reader.can_resume(file):
+                self._restart()
+            with closing(self.reader.read_on(file)) as items:
+                return self._take(items, deadline)
+
+    def _take(self, items: Iterable[Batch | Mishap], deadline: float | None) -> bool:
+        reader, checker = self.reader, self._checker
+        self._tail = []
+        before = checker.events
+        for item in items:
+            if isinstance(item, Batch):
+                checker.feed(io.BytesIO(item.text))
+                self.events_before_last_append = before if reader.in_last_append else checker.events
+                before = self.events_before_last_append
+            elif item.settled:
+                checker.flag(MISHAPS[item.kind], item.detail)
+            else:
+                self._tail.append(Finding(MISHAPS[item.kind], item.detail, count=1))
+            if checker.stopped:
+                break
+            if deadline and reader.at_rest and not reader.in_last_append and time.monotonic() > deadline:
+                return False
+        return True
+
+    def outcome(self) -> Outcome:
+        outcome = self._checker.outcome()
+        if any(finding.code == Code.FORMAT_TOO_NEW for finding in outcome.findings):
+            return outcome
+        return structs.replace(outcome, findings=outcome.findings + self._tail)
+
+
+def check_file(path: str, name: str | None = None) -> Outcome:
+    follower = Follower(path, name)
+    follower.advance()
+    return follower.outcome()

@@ -1,0 +1,1 @@
+"""Every call that differs by operating system."""

@@ -1,0 +1,29 @@
+"""One row of the catalogue. What is done about a problem follows from these fields alone."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from dshwatch.problems.codes import Code
+
+
+class Problem(Struct, frozen=True):
+    code: Code
+    weight: Literal["fault", "warning", "unfinished", "info"]
+    """A fault is repairable or blocked. What is unfinished is info in a live log, and otherwise a warning."""
+    formats: str
+    explanation: str
+    error: str = ""
+    """What the harness shows."""
+    repair: str = ""
+    """What the lossless repair does, if there is one."""
+    upgrade: bool = False
+    """In an old log, only a migration refuses it: the release that wrote the log still opens it."""
+    follows: Literal["", "turn", "log"] = ""
+    """How long earlier damage can cause it. It is not reported during that time."""
+    placement: bool = False
+    """It concerns where a log lies, and the store's job clears it."""
+    stops_store: bool = False
+    """While it lasts, the harness opens no session of the home."""
+    event: Literal["", "lost", "stuck"] = ""
+    """The notification that it raises although it is no fault."""

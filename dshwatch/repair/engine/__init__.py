@@ -1,0 +1,1 @@
+"""Plans rounds of repairs, and lays them over a log."""

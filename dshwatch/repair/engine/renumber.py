@@ -1,0 +1,212 @@
+"""The one renumbering: makes seqs dense again, and follows every reference."""
+
+import re
+from bisect import bisect_right, insort
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from dshwatch.formats.lines import Json, Line, as_object, objects_in
+from dshwatch.formats.rows import SURFACE_TYPES
+
+_SHOWN = (*SURFACE_TYPES, "steering/message")
+_PLAIN_MESSAGES = ("user/message", "assistant/message")
+_APPENDED = b'"surfaceOp":"append"}\n'
+_CLOSER_ID = re.compile(r"(?s)((?:interrupted|forked)-tool-result-.*-)(\d+)")
+_CITING = re.compile("compact|session/title|command/done|image/|session-log|steering|.*/message|tool/result")
+
+
+class _Moves:
+    """Old seq to new, as runs that moved together."""
+
+    def __init__(self) -> None:
+        self._runs: list[list[int]] = []
+
+    def add(self, old: int, width: int, new: int) -> None:
+        last = self._runs[-1] if self._runs else None
+        if last and last[1] == old and last[2] == new - old:
+            last[1] += width
+        else:
+            insort(self._runs, [old, old + width, new - old])
+
+    def _run(self, old: int) -> list[int] | None:
+        at = bisect_right(self._runs, old, key=lambda run: run[0])
+        return self._runs[at - 1] if at else None
+
+    def one(self, old: Any) -> int | None:
+        run = self._run(old) if type(old) is int else None
+        return old + run[2] if run and old < run[1] else None
+
+    def at_or_before(self, old: int) -> int:
+        run = self._run(old)
+        return min(old, run[1] - 1) + run[2] if run else 0
+
+    def many(self, cited: Any) -> list[Any]:
+        """Follow a list of seqs and ranges, leaving out what is gone."""
+        result: list[Any] = []
+        for entry in cited if type(cited) is list else ():
+            if type(entry) is not list:
+                result += [] if (new := self.one(entry)) is None else [new]
+            elif len(entry) == 2 and all(type(bound) is int for bound in entry):
+                first, last = entry
+                for start, end, shift in self._runs[max(0, bisect_right(self._runs, [first]) - 1) :]:
+                    if start > last:
+                        break
+                    if end > first:
+                        result.append([max(start, first) + shift, min(end - 1, last) + shift])
+        return result
+
+
+def _expand(cited: list[Any]) -> list[int]:
+    return [seq for one in cited for seq in (range(one[0], one[1] + 1) if type(one) is list else [one])]
+
+
+class Renumbering:
+    def __init__(self, version: int) -> None:
+        self._version = version
+        self._moves = _Moves()
+        self._surface: list[int] = []
+        self._newcomers: dict[int, str] = {}
+        """Surface rows that a compaction could not have known, and must now take along with their step."""
+        self._closer_ids: dict[str, str] = {}
+        self.seed_length: int | None = None
+        """Where the inherited part now ends. It is known only after a whole pass."""
+
+    def apply(self, lines: Iterable[Line], seed_length: int | None = None) -> Iterator[Line]:
+        seq, previous, cut, disturbed = 0, None, None, False
+        for line in lines:
+            if line.gone:
+                yield line
+                continue
+            if previous is None:
+                cut = line.row.get("seedLength") if self._version < 2 else None
+                if seed_length is not None and seed_length != cut:
+                    line.row["seedLength"] = seed_length
+                    line.serialise()
+            else:
+                old, width = line.seq, line.width
+                if old is not None:
+                    self._moves.add(old, width, seq)
+                    if type(cut) is int and self.seed_length is None and old >= cut:
+                        self.seed_length = seq
+                disturbed |= old != seq or line.action in ("insert", "move")
+                if disturbed:
+                    self._place(line, old, seq, previous)
+                elif line.type in _SHOWN:
+                    appended = line.raw.endswith(_APPENDED)
+                    row = {"type": line.type, "surfaceOp": "append"} if appended else Line(line.raw).row
+                    self._follow_envelope(row, seq)
+                seq += width
+            previous = line
+            yield line
+        if type(cut) is int and self.seed_length is None:
+            self.seed_length = seq
+
+    def _place(self, line: Line, old: int | None, seq: int, previous: Line) -> None:
+        kind = line.type
+        appended = kind in _PLAIN_MESSAGES and line.raw.endswith(_APPENDED)
+        cites = not appended and _CITING.match(kind)
+        if not cites and (head := line.head()) and b'"sourceEventSeqs"' not in line.raw:
+            line.raw = b"%s%d%s" % (line.raw[: head.start(2)], seq, line.raw[head.end(2) :])
+            self._surface += [seq] if appended else []
+            return
+        row = line.row
+        if not row:
+            return
+        before = self._references(row)
+        row["seq0" if "seq0" in row else "seq"] = seq
+        if row.get("time", 0) is None:
+            row["time"] = next(
+                (previous.row[key] for key in ("time", "time0", "createdAt") if key in previous.row), 0
+            )
+        self._follow_payload(kind, line.data)
+        self._follow_envelope(row, seq)
+        if kind in SURFACE_TYPES and (old is None or (line.action == "move" and kind == "tool/result")):
+            self._newcomers[seq] = kind
+        if kind == "tool/result":
+            self._follow_closer_id(as_object(line.data.get("message")), old, seq)
+        if old != seq or self._references(row) != before:
+            line.serialise()
+
+    @staticmethod
+    def _references(row: Json) -> str:
+        small = {
+            key: value
+            for key, value in as_object(row.get("data")).items()
+            if "Seq" in key or key == "targets"
+        }
+        return repr((small, row.get("sourceEventSeqs"), row.get("surfaceOp")))
+
+    def _follow_closer_id(self, message: Json, old: int | None, seq: int) -> None:
+        identity = str(message.get("id"))
+        if (found := _CLOSER_ID.fullmatch(identity)) and (old is None or found[2] == str(old)):
+            self._closer_ids[identity] = f"{found[1]}{seq}"
+        if identity in self._closer_ids:
+            message["id"] = self._closer_ids[identity]
+
+    def _span(self, nodes: list[int]) -> list[int]:
+        """These nodes with the newcomers among them, and those that complete their first and last step."""
+        surface, newcomers = self._surface, self._newcomers
+        if not nodes or nodes[0] not in surface or nodes[-1] not in surface:
+            return nodes
+        first, last = surface.index(nodes[0]), surface.index(nodes[-1])
+        while first and newcomers.get(surface[first - 1]) == "assistant/message":
+            first -= 1
+        while last + 1 < len(surface) and newcomers.get(surface[last + 1]) == "tool/result":
+            last += 1
+        known = set(nodes)
+        span = [node for node in surface[first : last + 1] if node in known or node in newcomers]
+        return span if known.issubset(span) else nodes
+
+    def _follow_payload(self, kind: str, data: Json) -> None:
+        moves = self._moves
+        if kind.startswith("session/title") and "messageSeqs" in data:
+            data["messageSeqs"] = moves.many(data["messageSeqs"])
+        elif kind.startswith("compact") and "shadowedSeqs" in data:
+            nodes = moves.many(data["shadowedSeqs"])
+            data["shadowedSeqs"] = span = (
+                nodes if kind.endswith("prune") and len(nodes) == 1 else self._span(nodes)
+            )
+            if span:
+                data["shadowedRange"] = as_object(data.get("shadowedRange")) | {
+                    "start": span[0],
+                    "end": span[-1],
+                }
+        elif kind == "image/offload":
+            targets = [one | {"seq": moves.one(one.get("seq"))} for one in objects_in(data.get("targets"))]
+            data["targets"] = [target for target in targets if target["seq"] is not None]
+        elif kind.startswith("session-log-deepseek/") and type(data.get("throughSeq")) is int:
+            if data.get("sessionFormatVersion", 0) == self._version:
+                data["throughSeq"] = moves.at_or_before(data["throughSeq"])
+        elif (
+            key := {"command/done": "sourceEventSeq", "developer/message": "headerSeq"}.get(kind, "")
+        ) in data and (seq := moves.one(data.pop(key))) is not None:
+            data[key] = seq
+
+    def _follow_envelope(self, row: Json, seq: int) -> None:
+        cited = self._moves.many(row.get("sourceEventSeqs"))
+        operation = row.get("surfaceOp")
+        if type(operation) is dict:
+            cited = self._follow_replacement(row, operation, _expand(cited), seq)
+        elif operation == "append" and row["type"] in _SHOWN:
+            self._surface.append(seq)
+        if cited or (row["type"] == "assistant/message" and "sourceEventSeqs" in row):
+            row["sourceEventSeqs"] = cited
+        else:
+            row.pop("sourceEventSeqs", None)
+
+    def _follow_replacement(self, row: Json, operation: Json, cited: list[int], seq: int) -> list[int]:
+        surface = self._surface
+        keys = ("start", "end") if self._version < 3 else ("startSeq", "endSeq")
+        start, end = (self._moves.one(operation.get(key)) for key in keys)
+        if start is None or end is None:  # an end of the range is gone: what it cites says what is left
+            known = set(cited)
+            left = [node for node in surface if node in known] or [seq]
+            start, end = left[0] if start is None else start, left[-1] if end is None else end
+        if start in surface and end in surface:
+            if row["type"] == "user/message":
+                span = self._span(surface[surface.index(start) : surface.index(end) + 1]) or [start, end]
+                start, end = span[0], span[-1]
+                cited = sorted({*cited, *(node for node in span if node in self._newcomers)})
+            surface[surface.index(start) : surface.index(end) + 1] = [seq]
+        operation.update(zip(keys, (start, end), strict=True))
+        return cited

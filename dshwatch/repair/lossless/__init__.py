@@ -1,0 +1,1 @@
+"""Repairs that keep every message."""

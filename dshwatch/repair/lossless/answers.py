@@ -1,0 +1,102 @@
+"""Answers the tool calls that a step left open: with their own late result, or as the harness would."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from dshwatch import jsontext
+from dshwatch.check.rules.calls import NOT_STARTED_TEXT
+from dshwatch.formats.lines import Json, Line, text_blocks
+from dshwatch.formats.messages import call_blocks, is_answer, result_id
+from dshwatch.problems.codes import Code
+from dshwatch.repair.engine.case import Case, steps
+
+_CODE = Code.TOOL_CALL_UNANSWERED
+_OUTCOME_UNKNOWN_TEXT = (
+    "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is "
+    "unknown. Decide whether to retry from the tool semantics: retry only if the operation is read-only or "
+    "idempotent; if it may have side effects, first verify external state or ask the user. "
+    "Do not retry blindly."
+)
+"""The harness's own words for this result, which its models know."""
+
+
+def _call_id(line: Line) -> Any:
+    return (
+        result_id(line) if is_answer(line) else line.data.get("callId") if line.type == "tool/call" else None
+    )
+
+
+def _unanswered(step: list[Line]) -> dict[str, Line]:
+    """The reply that made each."""
+    waiting: dict[str, Line] = {}
+    for line in step:
+        if line.type == "assistant/message":
+            waiting |= {str(block.get("id")): line for block in call_blocks(line)}
+        elif is_answer(line):
+            waiting.pop(str(result_id(line)), None)
+    return waiting
+
+
+def _latecomers(lines: Iterable[Line], case: Case) -> dict[int, list[Line]]:
+    """By the line number of a reply, its calls and results that lie in a later step."""
+    late: dict[int, list[Line]] = {}
+    wanted: dict[str, int] = {}
+    for step in steps(lines):
+        # Parsing is slow, and nearly every later step is without a mention of these ids.
+        mentions = [jsontext.dumps(call_id) for call_id in wanted]
+        for line in (
+            step if len(wanted) > 20 else (one for one in step if any(text in one.raw for text in mentions))
+        ):
+            if line.type == "assistant/message":
+                for block in call_blocks(line):
+                    wanted.pop(str(block.get("id")), None)
+            elif (call_id := str(_call_id(line))) in wanted:
+                late.setdefault(wanted.pop(call_id) if is_answer(line) else wanted[call_id], []).append(line)
+        if any(line.number in case.flagged for line in step):
+            wanted |= {call_id: reply.number for call_id, reply in _unanswered(step).items()}
+    return late
+
+
+def _closer(call_id: str, reply: Line, call: Line | None, version: int) -> Line:
+    text = _OUTCOME_UNKNOWN_TEXT if call else NOT_STARTED_TEXT
+    body = {"toolCallId": call_id, "isError": True, "content": text_blocks(text)}
+    message: Json = {
+        "id": f"interrupted-tool-result-{call_id}-0",
+        "source": {"kind": "tool", "callId": call_id},
+    }
+    message |= (
+        {"role": "tool", **body}
+        if version > 3
+        else {"role": "user", "content": [{"type": "tool-result", **body}]}
+    )
+    name, code = (
+        ("ToolOutcomeUnknownError", "TOOL_OUTCOME_UNKNOWN")
+        if call
+        else ("ToolNotStartedError", "TOOL_NOT_STARTED")
+    )
+    data = {"turn": reply.data.get("turn"), "step": reply.data.get("step"), "message": message}
+    cited = {"sourceEventSeqs": [call.seq]} if call else {}
+    return Line.new(
+        "tool/result", data | {"error": {"name": name, "code": code}}, _CODE, surfaceOp="append", **cited
+    )
+
+
+def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    late = case.ahead(_latecomers)
+    moved = {line.number for found in late.values() for line in found}
+    for whole in steps(lines):
+        step = [line for line in whole if line.number not in moved]
+        if any(line.number in case.flagged for line in step):
+            ending = [step.pop()] if step[-1].type in ("step/end", "turn/end") else []
+            for reply in step[:]:
+                for line in (Line(found.raw) for found in late.get(reply.number, ())):
+                    line.mark("move", _CODE).data.update(
+                        turn=reply.data.get("turn"), step=reply.data.get("step")
+                    )
+                    step.append(line)
+            calls = {str(_call_id(line)): line for line in step if line.type == "tool/call"}
+            waiting = _unanswered(step)
+            step += [
+                _closer(one, reply, calls.get(one), case.version) for one, reply in waiting.items()
+            ] + ending
+        yield from step

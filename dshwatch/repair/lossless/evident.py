@@ -1,0 +1,163 @@
+"""What can stand in for a missing or malformed member without a guess."""
+
+import contextlib
+from bisect import bisect_left
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from dshwatch.check.deviations import value_at
+from dshwatch.formats.lines import Json, Line, as_object, as_text, is_name, objects_in, text_blocks
+from dshwatch.formats.rows import format_of
+from dshwatch.formats.shapes.language import Path
+from dshwatch.repair.engine.case import Case
+
+Filling = tuple[Path, Any] | None
+"""Where to put what. The place may lie around the member that deviates."""
+_SETTLED = ("done", "complete", "cancelled", "canceled", "skipped")
+
+
+def _count(value: Any) -> int:
+    """A number that was written as a fraction or a string of digits. Otherwise 0."""
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if 0 <= float(value) < 2**53:
+            return round(float(value))
+    return 0
+
+
+def milliseconds(value: Any) -> int:
+    """A time, which may also have been written as an ISO date."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if type(value) is str and "-" in value:
+            moment = datetime.fromisoformat(value)
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    return _count(value)
+
+
+def first_time(case: Case) -> int:
+    return next((milliseconds(line.row["time"]) for line in case.source() if "time" in line.row), 0)
+
+
+def _envelope(row: Json, path: Path, version: int, seq: int) -> Filling:
+    value = value_at(row, path)
+    may_replace = row["type"] == "user/message" and "sourceEventSeqs" in row
+    match path:
+        case ("seq" | "seq0",):
+            return path, seq
+        case ("time" | "time0",):
+            return path, milliseconds(value)
+        case ("surfaceOp",) if value is None and not may_replace:
+            return path, "append"
+        case ("data",) if row["type"] in ("session/end-seed", "step/start", "step/end", "turn/start"):
+            return path, {}
+        case ("data",) if not format_of(version).knows(row["type"]):
+            return path, {}
+        case ("data", "turn" | "step") if not row["type"].startswith("compaction/"):
+            return path, 1  # the repair of turns and steps then sets the right number
+    return None
+
+
+def _recorded_content(row: Json) -> list[Any]:
+    """The blocks of a reply's stream, if they can be its content."""
+    chunks = [as_object(record.get("chunk")) for record in objects_in(value_at(row, ("data", "stream")))]
+    blocks = [chunk.get("block") for chunk in chunks if chunk.get("type") == "block-end"]
+    content = value_at(row, ("data", "message", "content"))
+    return blocks if type(content) is not list or len(content) == len(blocks) else []
+
+
+def _requests(lines: Iterable[Line], case: Case) -> list[tuple[int, Json]]:
+    return [
+        (line.seq or 0, as_object(value_at(line.data, ("header", "config"))))
+        for line in lines
+        if line.type == "request/header"
+    ]
+
+
+def _asked(member: str, case: Case, seq: int) -> Any:
+    """The provider or model that the request before `seq` went to."""
+    requests = case.ahead(_requests)
+    at = bisect_left(requests, seq, key=lambda request: request[0])
+    return requests[at - 1][1].get(member) if at else None
+
+
+def _output_blocks(value: Any) -> list[Json]:
+    """What a tool returned where blocks were due."""
+    if type(value) is list:
+        return [block for member in value for block in _output_blocks(member)]
+    return [value] if is_name(as_object(value).get("type")) else text_blocks(as_text(value))
+
+
+def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
+    value = value_at(row, path)
+    match row["type"], path:
+        case _, (*_, "arguments") if type(value) is dict:
+            return path, as_text(value)
+        case "tool/result", (*_, "text") if value is not None:
+            return path, as_text(value)
+        case "tool/result", (*_, "content") if value is not None and type(value) is not list:
+            return path, _output_blocks(value)
+        case "tool/result", (*_, "content", int()) if value is not None and type(value) is not dict:
+            return path[:-1], _output_blocks(value_at(row, path[:-1]))
+        case _, (*_, "content" | "summary") if type(value) in (str, dict):
+            return path, text_blocks(value) if type(value) is str else [value]
+        case _, (*_, "content", int()) if type(value) is str:
+            return path, text_blocks(value)[0]
+        case _, ("data", "message", "content", *rest) if blocks := _recorded_content(row):
+            return path, value_at(blocks, tuple(rest))
+        case _, (*_, "usage", "inputTokens" | "outputTokens"):
+            return path, _count(value)
+        case _, (*_, "content") if type(said := value_at(row, (*path[:-1], "text"))) is str:
+            others = {key: member for key, member in value_at(row, path[:-1]).items() if key != "text"}
+            return path[:-1], others | {"content": text_blocks(said)}
+        case _, ("data", "inserted", int()) if type(value) is str:
+            return path, {"content": text_blocks(value), "source": case.plugin_source("dshwatch")}
+        case "tool/result", ("data", "message", "source"):
+            return path, {"kind": "tool"}
+        case "assistant/message", ("data", "message", "source"):
+            return path, as_object(value) | {"kind": "model"}
+        case "assistant/message", ("data", "message", "source", "provider" | "model" as member):
+            return (path, asked) if is_name(asked := _asked(member, case, seq)) else None
+        case "tool/result" | "assistant/message" as kind, ("data", "message", "source", "kind"):
+            return path, "tool" if kind == "tool/result" else "model"
+        case "system/message", ("data", "message", "source", *_):
+            return path[:3], case.system_source()
+    return None
+
+
+def _bookkeeping(row: Json, path: Path, seq: int) -> Filling:
+    """These say nothing to the model, so a neutral value will do."""
+    value = value_at(row, path)
+    match row["type"], path:
+        case "turn/end", ("data", "reason") if type(value) is not dict:
+            return path, {"kind": value if is_name(value) else "interrupted"}
+        case "turn/end", ("data", "reason", "reason"):
+            return path, {"kind": value if is_name(value) else "legacy"}
+        case "turn/end", ("data", "reason", "reason", *_):
+            return path[:3], {"kind": "legacy"}
+        case "turn/end", ("data", "reason", "error"):
+            return path, {"message": value}
+        case "turn/end", ("data", "reason", "error", "code" | "message"):
+            return path, "UNKNOWN"
+        case "request/header", ("data", "header", "tools", int()) if value is None:
+            return path[:3], [tool for tool in value_at(row, path[:3]) if tool is not None]
+        case "request/header", ("data", "header", "tools", int(), "description"):
+            return path, ""
+        case "todo/write", ("data", "todos", int(), "status"):
+            return path, "completed" if value in _SETTLED else "pending"
+        case "command/run", ("data", "source", *_):
+            return path[:2], {"kind": "user"}
+        case "request/header", ("data", "reason"):
+            return path, "change"
+        case "session/title", ("data", "messageSeqs", *_):
+            return path[:2], [seq]  # the repair of titles then cites the right rows
+        case "session/title", ("data", "source", *_):
+            return path[:2], {"kind": "fallback" if row["data"].get("messageSeqs") else "user"}
+    return None
+
+
+def filling(row: Json, path: Path, case: Case, seq: int) -> Filling:
+    return (
+        _envelope(row, path, case.version, seq)
+        or _message(row, path, case, seq)
+        or _bookkeeping(row, path, seq)
+    )

@@ -1,0 +1,1 @@
+"""Indexes the logs of a home, and assesses each."""

@@ -1,0 +1,1 @@
+"""What lies around the logs: their places, duplicates, workspaces and profiles."""
