@@ -21,6 +21,20 @@ class RefusedError(DshwatchError):
     """A guard refused a job, or its result did not pass the checks."""
 
 
+class Terminated(BaseException):
+    """The process was told to stop. Like KeyboardInterrupt it unwinds, so that temporary files go."""
+
+
+def own_failure(error: Exception) -> str:
+    """One line on a bug of ours. It has the kind and place, and not the message, which may quote a log."""
+    place, step = "", error.__traceback__
+    while step:
+        if (module := step.tb_frame.f_globals.get("__name__", "")).startswith("dshwatch"):
+            place = f" in {module}, line {step.tb_lineno}"
+        step = step.tb_next
+    return f"dshwatch failed: {type(error).__name__}{place}"
+
+
 def explain(error: Exception) -> str:
     """One line for a person, naming the file where the error does."""
     if isinstance(error, OSError) and error.strerror:

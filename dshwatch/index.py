@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dshwatch import jsontext
+from dshwatch.errors import DshwatchError
 from dshwatch.platform.files import private_folder
 
 T = TypeVar("T")
@@ -97,6 +98,20 @@ class Index:
     def drop(self, shelf: str, keys: Iterable[str]) -> None:
         self._run("DELETE FROM facts WHERE shelf = ? AND key = ?", *((shelf, _key(key)) for key in keys))
 
+    def forget(self, session_id: str, log_paths: Iterable[str]) -> None:
+        """Erase what is known of one session, from the free pages and the write-ahead log too."""
+        self.drop(LOGS, log_paths)
+        self.drop_others(LOGS)
+        named = b'"id":' + jsontext.dumps(session_id)
+        self._run("DELETE FROM facts WHERE instr(value, ?) OR key = ?", (named, _key(session_id)))
+        try:
+            self._db.execute("VACUUM")
+            busy = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        except sqlite3.Error as error:
+            raise DshwatchError(f"{self._path} could not be wiped: {error}") from error
+        if busy:
+            raise DshwatchError(f"{self._path} is in use, and could not be wiped; try again")
+
     def drop_others(self, shelf: str) -> None:
         """Forget the shelves of the same first word, which are for other versions or settings."""
         self._run("DELETE FROM facts WHERE shelf LIKE ? AND shelf != ?", (shelf.split()[0] + " %", shelf))
@@ -109,7 +124,7 @@ def _key(key: str) -> bytes:
 def _connect(path: os.PathLike[str] | str) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=10, check_same_thread=False)
     db.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON;"
         "CREATE TABLE IF NOT EXISTS facts (shelf TEXT, key BLOB, value BLOB, PRIMARY KEY (shelf, key))"
     )
     return db

@@ -4,33 +4,47 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
+from argparse import Namespace
+from typing import NoReturn
 
 from dshwatch.cli import parser
-from dshwatch.errors import DshwatchError, explain
+from dshwatch.errors import DshwatchError, Terminated, explain, own_failure
 from dshwatch.text import printable
 
 
-def main(argv: list[str] | None = None) -> int:
-    args = parser.build().parse_args(argv)
-    gc.set_threshold(50_000)  # a scan makes millions of objects and next to no cycles
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+def _terminate(number: int, frame: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)  # a second one must not cut the cleaning up short
+    raise Terminated
+
+
+def _dispatch(args: Namespace) -> int:
     from dshwatch.settings import load_settings
 
+    settings = load_settings(
+        config_file=args.config,
+        home=args.home,
+        sessions=args.sessions,
+        store=args.store,
+        dsh=args.dsh,
+        no_validator=bool(args.no_validator),
+    )
     module, _, function = args.run.partition(":")
+    code: int = getattr(importlib.import_module(f"dshwatch.cli.{module}"), function)(settings, args)
+    sys.stdout.flush()
+    return code
+
+
+def main(argv: list[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # a scan makes millions of objects and next to no cycles
+    words = sys.argv[1:] if argv is None else argv
+    args = parser.build(words).parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _terminate)
     try:
-        settings = load_settings(
-            config_file=args.config,
-            home=args.home,
-            sessions=args.sessions,
-            store=args.store,
-            dsh=args.dsh,
-            no_validator=bool(args.no_validator),
-        )
-        code: int = getattr(importlib.import_module(f"dshwatch.cli.{module}"), function)(settings, args)
-        sys.stdout.flush()
-        return code
+        return _dispatch(args)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -39,3 +53,10 @@ def main(argv: list[str] | None = None) -> int:
         return error.exit_code if isinstance(error, DshwatchError) else 4
     except KeyboardInterrupt:
         return 130
+    except Terminated:
+        return 143
+    except Exception as error:
+        if os.environ.get("DSHWATCH_DEBUG"):
+            raise
+        print(f"{own_failure(error)}. Please report it; DSHWATCH_DEBUG=1 shows more.", file=sys.stderr)
+        return 4

@@ -27,6 +27,10 @@ class Check(Struct, rename="camel"):
     writer: str = ""
     upgrade_only: bool = False
     path: str = ""
+    fix: list[str] = field(default_factory=list)
+    """The words after `dshwatch` of the command that clears it, where a plain `repair` does not."""
+    needs_consent: bool = False
+    """Only a command that names it clears it, never `repair --all` or the daemon."""
 
     @classmethod
     def of(cls, finding: Finding, severity: Severity, remark: str = "", path: str = "") -> "Check":
@@ -70,6 +74,15 @@ class Session(Struct, rename="camel"):
     """It opens today, will not survive an upgrade, and no newer harness is evident."""
     needs_consent: bool = False
     """Its plan marks or removes something in v4 that we do not know, which the daemon never queues."""
+    cwd: str | None = None
+    """Its project folder."""
+    updated_at: str | None = None
+    bytes: int = 0
+    parent: str | None = None
+    subagent: bool = False
+    archived: bool = False
+    deleted: bool = False
+    """Only the mirror has it, and `path` is where it lay."""
 
     @property
     def broken(self) -> bool:

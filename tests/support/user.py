@@ -22,6 +22,11 @@ def wait_for(condition, seconds=20):
     return result
 
 
+def assert_no_failure(output):
+    """A bug of ours fails the test, however politely the product words it."""
+    assert not any(words in output for words in ("Traceback", "dshwatch failed", "dshwatch-failed")), output
+
+
 class User:
     """With a `release`, that harness is on the user's PATH."""
 
@@ -37,6 +42,7 @@ class User:
             *(folder for folder in os.get_exec_path() if not Path(folder, "dsh").exists()),
         ]
         self.env = os.environ | {"DSH_HOME": str(self.home), "PATH": os.pathsep.join(path)}
+        self.env |= {"HOME": str(root), "DSHWATCH_DEBUG": "1"}
         self.env |= {f"XDG_{kind}_HOME": str(root / kind.lower()) for kind in ("STATE", "CONFIG", "DATA")}
         self.env |= {"DBUS_SESSION_BUS_ADDRESS": f"unix:path={root}/no-bus", "XDG_RUNTIME_DIR": str(root)}
 
@@ -61,7 +67,7 @@ class User:
         done = subprocess.run(
             [*COMMAND, *map(str, words)], env=self.env, capture_output=True, text=True, **options
         )
-        assert "Traceback" not in done.stderr, done.stderr
+        assert_no_failure(done.stdout + done.stderr)
         assert expect in (None, done.returncode), f"exit {done.returncode}: {done.stdout}{done.stderr}"
         return done
 
@@ -90,7 +96,8 @@ class User:
             finally:
                 running.process.terminate()
                 code = running.process.wait(10)
-        assert code == 0 and "Traceback" not in running.log, running.log
+        assert code == 0, running.log
+        assert_no_failure(running.log)
 
 
 class Daemon:
