@@ -15,6 +15,13 @@ class Home(Struct, frozen=True):
     root: Path
     sessions: Path
     storages: Path
+    moved_attachments: Path | None = None
+    attachments_known: bool = True
+    """False if the harness's config does not tell where they are, so that a missing one proves nothing."""
+
+    @property
+    def attachments(self) -> Path:
+        return self.moved_attachments or self.root / "attachments"
 
     @property
     def records(self) -> Path:
@@ -33,7 +40,7 @@ class Home(Struct, frozen=True):
         return self.records / f"{session_id}.json" if re.fullmatch(r"[A-Za-z0-9_-]+", session_id) else None
 
     def image(self, digest: str) -> Path:
-        return self.root / "attachments" / "v1" / "objects" / digest[:2] / digest
+        return self.attachments / "v1" / "objects" / digest[:2] / digest
 
     def folder(self, cwd: str | None, session_id: str) -> str:
         """The folder in which the harness expects the log with this header."""

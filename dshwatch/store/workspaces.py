@@ -8,6 +8,8 @@ from msgspec import Struct, field
 
 from dshwatch import jsontext
 from dshwatch.formats.lines import Json, as_object
+from dshwatch.home.layout import Home
+from dshwatch.platform.files import open_regular
 
 _VERSION = 2
 
@@ -99,3 +101,12 @@ def readmit(document: Json, session_id: str, paths: tuple[str, ...]) -> bool:
         return False
     home[0]["sessionIds"].insert(0, session_id)
     return True
+
+
+def archived_ids(home: Home) -> set[str]:
+    try:
+        with open_regular(home.workspaces) as file:
+            order = jsontext.load_as(file.read().removeprefix(codecs.BOM_UTF8), _Document).order
+    except (OSError, ValueError, RecursionError):
+        return set()
+    return set(order.archived_session_ids) if order else set()
