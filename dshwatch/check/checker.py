@@ -23,7 +23,8 @@ from dshwatch.formats.rows import format_of, header_deviations, parse_header
 from dshwatch.formats.shapes.legacy import modernise
 from dshwatch.formats.traits import NEWEST_FORMAT
 from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Outcome
+from dshwatch.problems.findings import Outcome, Unknown
+from dshwatch.problems.variants import Variant
 
 SKIPPED_SEQS, REUSED_SEQS = "seqs are skipped", "seqs are used twice"
 MAX_BAD_ROWS = 100_000
@@ -50,10 +51,10 @@ class Checker:
     def events(self) -> int:
         return max(self._highest, self._ledger.seq + 1) if self._rules else 0
 
-    def flag(self, code: Code, detail: str) -> None:
+    def flag(self, code: Code, detail: str, variant: Variant | None = None) -> None:
         """Record what the reader met between two lines."""
         ledger = self._ledger
-        ledger.report(code, detail, at=(ledger.row, max(ledger.seq, 0)))
+        ledger.report(code, detail, at=(ledger.row, max(ledger.seq, 0)), variant=variant)
         if code == Code.FRAME_DAMAGED:
             if self._header is None:
                 self._begin(None)
@@ -147,9 +148,9 @@ class Checker:
             return True
         self._highest = max(self._highest, expected)
         if seq < expected:
-            ledger.report(Code.SEQ_GAP, REUSED_SEQS)
+            ledger.report(Code.SEQ_GAP, REUSED_SEQS, variant=Variant.SEQS_REUSED)
         elif seq > self._highest and self._unsure != ledger.row:
-            ledger.report(Code.SEQ_GAP, SKIPPED_SEQS)
+            ledger.report(Code.SEQ_GAP, SKIPPED_SEQS, variant=Variant.SEQS_SKIPPED)
         ledger.suppress_followups(hole=True)
         return self._count_bad_row()
 
@@ -212,7 +213,7 @@ class Checker:
         if ledger.version < 3:
             ledger.report(Code.V0_UNKNOWN_EVENT_TYPE, kind, writer=writer, upgrade=row.ignorable is True)
         elif row.ignorable is not True:
-            ledger.report(Code.UNKNOWN_EVENT_TYPE, kind, writer=writer, novel=f"type {kind}")
+            ledger.report(Code.UNKNOWN_EVENT_TYPE, kind, writer=writer, unknown=Unknown("type", kind))
         if row.sourceEventSeqs and spread(row.sourceEventSeqs, row.seq) is None:
             ledger.report(Code.PAYLOAD_INVALID, f"{kind}: sourceEventSeqs must name distinct earlier events")
         if row.surfaceOp and (ledger.version < 3 or row.ignorable is not True):
@@ -240,6 +241,10 @@ class Checker:
             packed_rows=self._chunks.packed_rows if self._rules else 0,
             findings=self._ledger.findings() + closing.findings(),
             images=self._content.images() if self._rules else {},
+            created_at=created if type(created := header.get("createdAt")) is int else None,
+            parent=parent if type(parent := header.get("parentSession")) is str else None,
+            seeded=header.get("isSeeded") is True or "seedLength" in header,
+            folder=cwd if type(cwd) is str else None,
         )
 
 
@@ -258,6 +263,8 @@ def _read_header(line: bytes | None, ledger: Ledger) -> dict[str, Any]:
         detail = f"{str(deviation.path[0])[:60]} {deviation.complaint}"
         novel = deviation.kind in ("extra", "unknown") and not deviation.code
         ledger.report(
-            deviation.code or Code.HEADER_INVALID, detail, novel=f"member header {detail}" if novel else ""
+            deviation.code or Code.HEADER_INVALID,
+            detail,
+            unknown=Unknown("member", f"header {detail}") if novel else None,
         )
     return header

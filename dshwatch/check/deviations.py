@@ -6,6 +6,7 @@ from typing import Any
 from dshwatch.check.ledger import Ledger
 from dshwatch.formats.shapes.language import Deviation, Path
 from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Unknown
 
 _HARMLESS_TO_RULES = (
     Code.TOOL_CALL_ID_EMPTY,
@@ -107,15 +108,23 @@ def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation], *, 
         code = problem_code(row, deviation, version)
         place = "".join("[]" if type(step) is int else f".{step[:60]}" for step in deviation.path)  # type: ignore[index]
         detail = f"{kind}: {place[1:]} {deviation.complaint}"
-        novel = ""
+        novel = None
         if deviation.kind == "unknown" and not deviation.code:
-            novel = f"value {kind}{place} {str(value_at(row, deviation.path))[:60]}"
+            novel = Unknown("value", f"{kind}{place} {str(value_at(row, deviation.path))[:60]}")
         elif code == Code.UNKNOWN_MEMBER:
-            novel = f"member {kind}{place}"
+            novel = Unknown("member", f"{kind}{place}")
         if code == Code.TOOL_CALL_ID_EMPTY:
             ledger.report(code)
         else:
             later = upgrade and _only_migration_minds(kind, deviation, code, version)
-            ledger.report(code, detail, writer=_writer(row, deviation.path), upgrade=later, novel=novel)
+            ledger.report(
+                code,
+                detail,
+                writer=_writer(row, deviation.path),
+                upgrade=later,
+                unknown=novel,
+                only_in_use=version > 2
+                and bool(re.search(r"\.(content|tools\[\]|inserted\[\]\.role)", place)),
+            )
         if deviation.kind != "extra" and not novel and code not in _HARMLESS_TO_RULES:
             ledger.suppress_followups()

@@ -1,9 +1,12 @@
 """Where rules record what they find."""
 
+from typing import Any
+
 from dshwatch.formats.traits import NEWEST_FORMAT
 from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Finding
+from dshwatch.problems.findings import Finding, Unknown
+from dshwatch.problems.variants import Variant
 
 _MAX_VARIETIES = 12
 """Findings of one code with different details. Past that they are counted together."""
@@ -22,7 +25,7 @@ class Ledger:
         self.seq = 0
         self.doubt = ""
         """`turn` or `log` while damage makes rules of that reach unreliable; `both` right after a hole."""
-        self._found: dict[str, dict[tuple[str, str], Finding]] = {}
+        self._found: dict[Code, dict[Any, tuple[list[int], list[int]]]] = {}
 
     @property
     def here(self) -> Place:
@@ -36,24 +39,35 @@ class Ledger:
         at: Place | None = None,
         writer: str = "",
         upgrade: bool | None = None,
-        novel: str = "",
+        unknown: Unknown | None = None,
+        variant: Variant | None = None,
+        only_in_use: bool = False,
     ) -> None:
         problem = CATALOGUE[code]
         if problem.follows and self.doubt and (self.doubt != "log" or problem.follows == "log"):
             return
         varieties = self._found.setdefault(code, {})
-        key = (detail[:200], writer[:80])
-        if key not in varieties and len(varieties) >= _MAX_VARIETIES and not (novel and len(varieties) < 200):
-            key = ("and others", "")
-        if (finding := varieties.get(key)) is None:
-            migration = self.version < NEWEST_FORMAT and (problem.upgrade if upgrade is None else upgrade)
-            novel = novel if self.version == NEWEST_FORMAT else ""
-            finding = varieties[key] = Finding(code, *key, migration, novel)
+        migration = self.version < NEWEST_FORMAT and (problem.upgrade_only if upgrade is None else upgrade)
+        unknown = unknown if self.version == NEWEST_FORMAT else None
+        key = (detail[:200], writer[:80], migration, unknown, variant, only_in_use)
+        if (
+            key not in varieties
+            and len(varieties) >= _MAX_VARIETIES
+            and not (unknown and len(varieties) < 200)
+        ):
+            key = (
+                "and others",
+                "",
+                migration,
+                unknown and Unknown(unknown.kind, "others"),
+                variant,
+                only_in_use,
+            )
+        rows, seqs = varieties.setdefault(key, ([], []))
         row, seq = at or self.here
-        if not finding.rows or finding.rows[-1] != row:
-            finding.count += 1
-            finding.rows.append(row)
-            finding.seqs += [seq] if row else []
+        if not rows or rows[-1] != row:
+            rows.append(row)
+            seqs += [seq] if row else []
 
     def suppress_followups(self, hole: bool = False) -> None:
         """A row is unusable or missing: do not blame the rows after it for that."""
@@ -70,4 +84,8 @@ class Ledger:
         return ledger
 
     def findings(self) -> list[Finding]:
-        return [finding for varieties in self._found.values() for finding in varieties.values()]
+        return [
+            Finding(code, *key[:4], len(rows), seqs[:], rows[:], key[4], "", key[5])
+            for code, varieties in self._found.items()
+            for key, (rows, seqs) in varieties.items()
+        ]

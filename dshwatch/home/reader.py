@@ -29,7 +29,7 @@ class Batch(Struct, gc=False):
 
 
 class Mishap(Struct, gc=False):
-    kind: Literal["torn", "zeros", "damaged", "framing", "limit"]
+    kind: Literal["torn", "zeros", "damaged", "framing", "unended", "limit"]
     detail: str
     settled: bool = True
     """False at the end of the file, where the next write may change it."""
@@ -155,5 +155,5 @@ class LogReader:
             yield Mishap("torn", f"{len(line):,} bytes after the last line", settled=False)
         elif self._offset == size:
             self.at_rest = False
-            yield Mishap("framing", NO_LINE_END)
+            yield Mishap("unended", NO_LINE_END)
             yield Batch(line + b"\n")

@@ -13,12 +13,14 @@ from dshwatch.home.reader import Batch, LogReader, Mishap
 from dshwatch.platform.files import open_regular
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
+from dshwatch.problems.variants import Variant
 
 MISHAPS = {
     "torn": Code.TORN_TAIL,
     "zeros": Code.ZERO_TAIL,
     "damaged": Code.FRAME_DAMAGED,
     "framing": Code.BAD_FRAMING,
+    "unended": Code.BAD_FRAMING,
     "limit": Code.NOT_CHECKED,
 }
 
@@ -54,7 +56,9 @@ class Follower:
                 self.events_before_last_append = before if reader.in_last_append else checker.events
                 before = self.events_before_last_append
             elif item.settled:
-                checker.flag(MISHAPS[item.kind], item.detail)
+                checker.flag(
+                    MISHAPS[item.kind], item.detail, Variant.NO_LINE_END if item.kind == "unended" else None
+                )
             else:
                 self._tail.append(Finding(MISHAPS[item.kind], item.detail, count=1))
             if checker.stopped:

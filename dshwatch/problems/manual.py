@@ -23,7 +23,7 @@ def _section(problem: Problem) -> str:
         facts.append(
             "Severity: `warning`" + (", or `info` while live" if problem.weight == "unfinished" else "")
         )
-    facts += ["Before v4, only a migration refuses it."] if problem.upgrade else []
+    facts += ["Before v4, only a migration refuses it."] if problem.upgrade_only else []
     return f"\n## {problem.code}\n\n{problem.explanation}\n\n" + "".join(f"- {fact}\n" for fact in facts)
 
 

@@ -13,6 +13,8 @@ OF_LOGS = [
         _ALL,
         "Part of the file cannot be decoded, or good frames lie behind a torn one. Its rows are gone.",
         "corrupt Zstandard session log: invalid frame magic / frame at byte N failed validation",
+        content_gone=True,
+        shows_on_load=False,
     ),
     Problem(
         Code.ZERO_TAIL,
@@ -29,6 +31,7 @@ OF_LOGS = [
         "The rows are whole, but not framed as the harness needs, as after recompressing by hand.",
         "corrupt Zstandard session log: first frame is not exactly one header line",
         "Frame the rows anew.",
+        hides_session=True,
     ),
     Problem(
         Code.STRAY_BYTES,
@@ -44,6 +47,8 @@ OF_LOGS = [
         _ALL,
         "A line is not a JSON event.",
         "corrupt session log: unparsable committed event / complete frame contains a torn JSONL record",
+        content_gone=True,
+        shows_on_load=False,
     ),
     Problem(
         Code.HEADER_INVALID,
@@ -52,6 +57,7 @@ OF_LOGS = [
         "The header is missing or malformed, so the harness hides the session.",
         "corrupt session log: first line is not a session header",
         "Bring the header to the accepted shape.",
+        hides_session=True,
     ),
     Problem(
         Code.RETIRED_HEADER_FIELD,
@@ -60,6 +66,7 @@ OF_LOGS = [
         "The header has sandboxMode or approvalPolicy, which breaks the list of all sessions.",
         "session header uses retired policy baseline fields",
         "Remove the field.",
+        breaks_listing=True,
     ),
     Problem(
         Code.SEQ_GAP,
@@ -69,6 +76,8 @@ OF_LOGS = [
         "has seq gap (expected N, got M) / seq gap in committed region",
         "Drop crash closers, seed markers and repeated rows that collide with the real ones. "
         "Titles, settings and plugin records that collide get new seqs.",
+        content_gone=True,
+        shows_on_load=False,
     ),
     # Shapes
     Problem(
@@ -86,7 +95,7 @@ OF_LOGS = [
         "A tool call's name is empty, null or missing.",
         "name must be a non-empty string",
         "Take the name from another copy, else name it unknown_tool.",
-        upgrade=True,
+        upgrade_only=True,
     ),
     Problem(
         Code.STALE_DESCRIPTOR,
@@ -95,7 +104,7 @@ OF_LOGS = [
         "A subagent descriptor has an older version than 3.",
         "uses unsupported descriptor version",
         "Raise it to version 3.",
-        upgrade=True,
+        upgrade_only=True,
     ),
     Problem(
         Code.RETIRED_SOURCE_KIND,
@@ -104,7 +113,7 @@ OF_LOGS = [
         "A message has a source kind that its format does not accept.",
         "cannot safely transform unclassified message source / requires a producer-owned source kind",
         "Attribute the message to a plugin of that name, never to the user.",
-        upgrade=True,
+        upgrade_only=True,
     ),
     Problem(
         Code.INCOMPLETE_INSERTED,
@@ -113,7 +122,7 @@ OF_LOGS = [
         "A message put in the inbox lacks its id or role.",
         'inserted message lacks required member "id"',
         "Fill them in.",
-        upgrade=True,
+        upgrade_only=True,
     ),
     Problem(
         Code.MESSAGE_INCOMPLETE,
@@ -146,7 +155,7 @@ OF_LOGS = [
         "A row has a member that migration does not accept.",
         "refuses this format v0 Session: data has unexpected member",
         "Move the member to the audit record.",
-        upgrade=True,
+        upgrade_only=True,
     ),
     Problem(
         Code.UNKNOWN_MEMBER,
@@ -180,7 +189,7 @@ OF_LOGS = [
         "A reply differs from what its recorded stream replays to.",
         "content disagrees with its embedded stream",
         "Carry the reply's values into its stream.",
-        upgrade=True,
+        upgrade_only=True,
         follows="turn",
     ),
     Problem(
@@ -190,7 +199,7 @@ OF_LOGS = [
         "A reply does not cite exactly the chunks before it.",
         "chunk references are not one complete ordered attempt",
         "Cite them all.",
-        upgrade=True,
+        upgrade_only=True,
         follows="turn",
     ),
     # Tool calls
@@ -201,6 +210,7 @@ OF_LOGS = [
         "Two calls in one step share an id.",
         "assistant/message repeats advertised tool call / duplicate tool call id",
         "Rename the later one in every copy.",
+        old_releases_check=False,
     ),
     Problem(
         Code.TOOL_CALL_UNANSWERED,
@@ -210,6 +220,7 @@ OF_LOGS = [
         "step/end leaves unresolved tool call / tool calls need immediate results",
         'Move a late result back, else insert the harness\'s own "outcome unknown" or "not started" result.',
         follows="turn",
+        old_releases_check=False,
     ),
     Problem(
         Code.TOOL_CALL_MISMATCH,
@@ -219,7 +230,7 @@ OF_LOGS = [
         "has no advertised tool lifecycle / does not match one advertised tool call",
         "Where the other copies agree, follow the model's reply. "
         "Drop a crash closer for a call that has its own result.",
-        upgrade=True,
+        upgrade_only=True,
         follows="turn",
     ),
     Problem(
@@ -229,7 +240,7 @@ OF_LOGS = [
         "A sub-call repeats an id, or does not match its start.",
         "repeats subCallId / has no unique start",
         "Rename the later one in every copy.",
-        upgrade=True,
+        upgrade_only=True,
         follows="log",
     ),
     # Turns and the surface
@@ -240,7 +251,7 @@ OF_LOGS = [
         "Turns or steps are misnumbered or never closed, or an event lies outside its own.",
         "turn/start does not open the expected turn / does not match an open turn and step",
         "Move the boundary, close it, or renumber.",
-        upgrade=True,
+        upgrade_only=True,
         follows="turn",
     ),
     Problem(
@@ -250,7 +261,7 @@ OF_LOGS = [
         "A message comes before the system prompt.",
         "system/message requires a protected first surface head / surface before first step",
         "Move it to just after the system prompt.",
-        upgrade=True,
+        upgrade_only=True,
         follows="log",
     ),
     Problem(
@@ -269,7 +280,7 @@ OF_LOGS = [
         "A compaction is not opened, summarised and closed in order.",
         "has no matching compaction/start / crosses an open compaction",
         "Add the start or end that it lacks, and list what its range holds.",
-        upgrade=True,
+        upgrade_only=True,
         follows="log",
     ),
     Problem(
@@ -279,6 +290,7 @@ OF_LOGS = [
         "A compaction took away a tool call or its result, not both.",
         "tool result has no matching call / tool calls need immediate results",
         follows="log",
+        shows_on_load=False,
     ),
     Problem(
         Code.LONE_SURROGATE,
@@ -287,6 +299,7 @@ OF_LOGS = [
         "Text for the model holds half an emoji, so every request fails.",
         "400 invalid_request_error: lone leading surrogate in hex escape",
         "Replace it with U+FFFD.",
+        shows_on_load=False,
     ),
     Problem(
         Code.CONTENT_UNSENDABLE,
@@ -294,6 +307,7 @@ OF_LOGS = [
         _ALL,
         "A message holds a block that cannot be sent to the model.",
         "DeepSeek Messages cannot represent",
+        shows_on_load=False,
     ),
     # Bookkeeping
     Problem(
@@ -319,7 +333,7 @@ OF_LOGS = [
         "A title cites something other than the user's messages.",
         "messageSeqs must cite distinct earlier human user/message events",
         "Cite the user's messages.",
-        upgrade=True,
+        upgrade_only=True,
         follows="log",
     ),
     Problem(
@@ -329,7 +343,7 @@ OF_LOGS = [
         "A retry is misnumbered or does not match its request.",
         "llm/retry skips its policy attempt sequence / pairs no prior scheduled attempt",
         "Number the retries anew.",
-        upgrade=True,
+        upgrade_only=True,
         follows="log",
     ),
     Problem(
@@ -339,7 +353,7 @@ OF_LOGS = [
         "A command, delivery or subagent marker is repeated or points at the wrong thing.",
         "command/done has no prior command/run / delivery marker names the wrong Session",
         "Rename the command, or move the marker to the audit record.",
-        upgrade=True,
+        upgrade_only=True,
         follows="log",
     ),
     Problem(

@@ -17,7 +17,7 @@ class Problem(Struct, frozen=True):
     """What the harness shows."""
     repair: str = ""
     """What the lossless repair does, if there is one."""
-    upgrade: bool = False
+    upgrade_only: bool = False
     """In an old log, only a migration refuses it: the release that wrote the log still opens it."""
     follows: Literal["", "turn", "log"] = ""
     """How long earlier damage can cause it. It is not reported during that time."""
@@ -27,3 +27,13 @@ class Problem(Struct, frozen=True):
     """While it lasts, the harness opens no session of the home."""
     event: Literal["", "lost", "stuck"] = ""
     """The notification that it raises although it is no fault."""
+    content_gone: bool = False
+    """Rows may be missing or undecodable, so a copy could fill them."""
+    hides_session: bool = False
+    """The harness cannot read the header, and leaves the session out of its list."""
+    breaks_listing: bool = False
+    """One log with it makes the harness's list of all sessions fail."""
+    shows_on_load: bool = True
+    """Loading the log shows this fault. Otherwise the next request may, or rows are dropped in silence."""
+    old_releases_check: bool = True
+    """The releases that write older formats look for it too, when they load a log."""

@@ -9,6 +9,7 @@ from dshwatch import jsontext
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Unknown
 
 SENDABLE = {
     "developer/message": ("text", "tool-addition", "tool-removal"),
@@ -98,8 +99,8 @@ class Content(Rules):
     def conclude(self, ledger: Ledger) -> None:
         for seq, troubles in self._troubles.items():
             for row, code, detail in troubles:
-                novel = f"use of {detail}" if detail and code == Code.CONTENT_UNSENDABLE else ""
-                ledger.report(code, detail, at=(row, seq), novel=novel)
+                novel = Unknown("use", detail) if detail and code == Code.CONTENT_UNSENDABLE else None
+                ledger.report(code, detail, at=(row, seq), unknown=novel, only_in_use=True)
 
 
 def _digest(image: Row) -> str | None:

@@ -5,6 +5,7 @@ from msgspec import UNSET
 from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Unknown
 
 _SANDBOX_MODES = (None, "read-only", "workspace-write", "danger-full-access")
 
@@ -33,9 +34,7 @@ class Settings(Rules):
 
     def _sandbox(self, row: Row) -> None:
         mode = row.data.get("mode") if type(row.data) is dict else None
-        self._set(
-            row, mode in _SANDBOX_MODES, f"use of sandbox mode {mode[:60]}" if type(mode) is str else ""
-        )
+        self._set(row, mode in _SANDBOX_MODES, f"sandbox mode {mode[:60]}" if type(mode) is str else "")
 
     def _directory(self, row: Row) -> None:
         folder = row.data.get("cwd") if type(row.data) is dict else None
@@ -53,4 +52,6 @@ class Settings(Rules):
 
     def conclude(self, ledger: Ledger) -> None:
         for kind, (place, novel) in self._unusable.items():
-            ledger.report(Code.SETTING_INVALID, kind, at=place, novel=novel)
+            ledger.report(
+                Code.SETTING_INVALID, kind, at=place, unknown=Unknown("use", novel) if novel else None
+            )

@@ -12,6 +12,7 @@ from dshwatch.check.rules.calls import Calls, result_body
 from dshwatch.check.rules.content import Content
 from dshwatch.check.rules.turns import Turns
 from dshwatch.problems.codes import Code
+from dshwatch.problems.variants import Variant
 
 REPLY_REPLACES = "a reply replaces earlier messages"
 _OTHER, _SYSTEM, _USER, _REPLY = -1, -2, -3, -4
@@ -138,7 +139,9 @@ class Surface(Rules):
         first = self.index(gone[0]) or 0
         where = slice(first, first + len(gone))
         if row.type == "assistant/message":
-            self.report(Code.SURFACE_INVALID, REPLY_REPLACES, upgrade=self.version < 2)
+            self.report(
+                Code.SURFACE_INVALID, REPLY_REPLACES, variant=Variant.REPLY_REPLACES, upgrade=self.version < 2
+            )
         elif cited is not None and not set(cited).issuperset(gone):
             self.report(Code.SURFACE_INVALID, "it does not cite all that it replaces")
         if self.head in gone and (kind != _SYSTEM or len(gone) > 1):
