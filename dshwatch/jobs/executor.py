@@ -1,6 +1,7 @@
 """Runs queued jobs. It is the one door through which anything in the home is changed."""
 
 import contextlib
+import importlib
 import itertools
 import shutil
 import tempfile
@@ -14,22 +15,29 @@ from dshwatch.history.backups import Backups
 from dshwatch.home import processes
 from dshwatch.home.guard import Guard
 from dshwatch.jobs.changeset import Writer
-from dshwatch.jobs.kinds import mend, reclaim, revert, store
-from dshwatch.jobs.queue import Job, Queue, State
+from dshwatch.jobs.intents import Job, State
+from dshwatch.jobs.queue import Queue
 from dshwatch.jobs.work import GoneError, Prepare, Work
 from dshwatch.platform import files, locks
 from dshwatch.platform.files import private_folder
 from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import Settings
 
-PREPARE: dict[str, Prepare] = {
-    "repair": mend.prepare_repair,
-    "salvage": mend.prepare_salvage,
-    "restore": revert.prepare_restore,
-    "undo": revert.prepare_undo,
-    "store": store.prepare_store,
-    "reclaim": reclaim.prepare_reclaim,
-}
+
+def _prepare(job: Job) -> Prepare:
+    try:
+        return importlib.import_module(f"dshwatch.jobs.kinds.{job.kind.replace('-', '_')}").prepare
+    except (ModuleNotFoundError, AttributeError):
+        module = {"repair": "mend", "salvage": "mend", "undo": "revert", "restore": "revert"}.get(
+            job.kind, job.kind
+        )
+        return getattr(importlib.import_module(f"dshwatch.jobs.kinds.{module}"), f"prepare_{job.kind}")
+
+
+def _samples(work: Work) -> list:
+    return work.samples + ([work.sample] if work.sample else [])
+
+
 _BATCH = 200
 """Candidates per boot of the installed harness, which lists its whole store for each old log."""
 _PATIENCE = 600
@@ -127,19 +135,20 @@ class _Run:
         for job in batch:
             self._guard.check()
             with self._attempt(job), self._writer.locking([Path(job.target, "log")]):
-                prepared.append((job, PREPARE[job.kind](job, self._scanner, self._scratch / str(job.id))))
+                prepared.append((job, _prepare(job)(job, self._scanner, self._scratch / str(job.id))))
         refusals = self._second_opinion([work for _, work in prepared])
         for job, work in prepared:
             self._guard.check()
             if self._queue.is_pending(job):
                 with self._attempt(job):
-                    if work.sample and (refusal := refusals.get(work.sample.path)):
-                        raise RefusedError(refusal)
+                    for sample in _samples(work):
+                        if refusal := refusals.get(sample.path):
+                            raise RefusedError(refusal)
                     self._commit(job, work)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _second_opinion(self, works: list[Work]) -> dict[str, str]:
-        samples = [work.sample for work in works if work.sample]
+        samples = [one for work in works for one in _samples(work)]
         opinion = self._scanner.harness
         try:
             refusals = opinion.refusals(samples) if samples else {}
@@ -197,6 +206,6 @@ def rehearse(settings: Settings, jobs: list[Job]) -> Iterator[tuple[Job, Work, b
     for job in jobs:
         with tempfile.TemporaryDirectory(prefix="dshwatch-") as scratch:
             try:
-                yield job, PREPARE[job.kind](job, scanner, Path(scratch)), False
+                yield job, _prepare(job)(job, scanner, Path(scratch)), False
             except (DshwatchError, OSError) as error:
                 yield job, Work(explain(error)), True

@@ -7,16 +7,17 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-from msgspec import Struct, field, structs
+from msgspec import structs
 
 from dshwatch import jsontext
-from dshwatch.config import CacheConfig
 from dshwatch.errors import DshwatchError
 from dshwatch.history import audit
 from dshwatch.home.layout import Listing, read_folder
+from dshwatch.jobs import intents
+from dshwatch.jobs.intents import State
 from dshwatch.platform.files import Stamp, private_folder, stamp_of
+from dshwatch.settings import Settings
 
 FORMAT = 1
 _ANY = "*"
@@ -30,37 +31,14 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
-Kind = Literal["repair", "salvage", "restore", "undo", "reclaim", "store"]
-State = Literal["pending", "done", "unchanged", "dropped", "cancelled", "refused", "failed"]
+Kind = str
 
 
-class Job(Struct, rename="camel"):
-    kind: Kind
-    target: str
-    """A session's folder, or `store` or `cache`."""
-    session: str | None = None
-    by_daemon: bool = False
-    for_upgrade: bool = False
-    force: bool = False
-    ignorable: list[str] = field(default_factory=list)
-    source: str = ""
-    """The backup to restore or undo."""
-    cache: CacheConfig | None = None
-    id: int = 0
-    state: State = "pending"
-    queued: str = field(default_factory=audit.now)
-    message: str = ""
-    backup: str | None = None
-    """The backup that it made."""
-
-    @property
-    def name(self) -> str:
-        subject = self.session or (self.source if self.kind == "undo" else f"the {self.target}")
-        return f"{'repair' if self.kind == 'store' else self.kind} {subject}"
-
-    @property
-    def key(self) -> bytes:
-        return jsontext.dumps([self.kind, self.target, self.source if self.kind == "undo" else ""])
+def Job(kind, target, session=None, **options):  # type: ignore[no-untyped-def]
+    """Until every caller builds the types of `intents`."""
+    made = next(one for one in intents.AnyJob.__args__ if one.__struct_config__.tag == kind)
+    known = {name: value for name, value in options.items() if name in made.__struct_fields__}
+    return made(target=target, session=session, **known)
 
 
 def signature(stamp: Stamp | None) -> str:
@@ -73,9 +51,9 @@ def _signature_now(target: str) -> str:
     return signature(stamp_of(folder.log) if folder else None)
 
 
-def _select(db: sqlite3.Connection, condition: str, *values: object) -> list[Job]:
+def _select(db: sqlite3.Connection, condition: str, *values: object) -> list[intents.Job]:
     rows = db.execute(f"SELECT id, body FROM jobs WHERE {condition} ORDER BY id", values)
-    return [structs.replace(jsontext.load_as(body, Job), id=number) for number, body in rows]
+    return [structs.replace(jsontext.load_as(body, intents.AnyJob), id=number) for number, body in rows]
 
 
 class _DamagedError(DshwatchError):
@@ -85,7 +63,8 @@ class _DamagedError(DshwatchError):
 class Queue:
     """It holds no connection between calls, so a long-lived process follows the file if that is replaced."""
 
-    def __init__(self, state: Path) -> None:
+    def __init__(self, settings: Settings | Path) -> None:
+        state = settings if isinstance(settings, Path) else settings.state
         self._state, self._path = state, state / "jobs.db"
         try:
             self.jobs()
@@ -123,28 +102,28 @@ class Queue:
         stamp = stamp_of(self._path)
         return stamp is None or stamp.changed / 1e9 > since - 2
 
-    def jobs(self, pending_only: bool = True) -> list[Job]:
+    def jobs(self, pending_only: bool = True) -> list[intents.Job]:
         with self._transaction("DEFERRED") as db:
             return _select(db, "state = 'pending'" if pending_only else "1")
 
-    def is_pending(self, job: Job) -> bool:
+    def is_pending(self, job: intents.Job) -> bool:
         with self._transaction("DEFERRED") as db:
             return bool(_select(db, "id = ? AND state = 'pending'", job.id))
 
-    def add(self, jobs: list[Job]) -> None:
+    def add(self, jobs: list[intents.Job]) -> None:
         """The user's own jobs. One that is pending already takes the new options."""
         with self._transaction() as db:
             for job in jobs:
                 self._insert(db, job)
 
-    def _insert(self, db: sqlite3.Connection, job: Job) -> None:
+    def _insert(self, db: sqlite3.Connection, job: intents.Job) -> None:
         job.id = db.execute(
             "INSERT INTO jobs (key, state, body) VALUES (?, 'pending', ?) "
             "ON CONFLICT (key) WHERE state = 'pending' DO UPDATE SET body = excluded.body RETURNING id",
-            (job.key, jsontext.dumps(job)),
+            (jsontext.dumps([job.kind, job.target, job.variant]), jsontext.dumps(job)),
         ).fetchall()[0][0]
 
-    def offer(self, offers: list[tuple[Job, str]]) -> list[Job]:
+    def offer(self, offers: list[tuple[intents.Job, str]]) -> list[intents.Job]:
         """The daemon's jobs, each with the signature of its target. Returns those that were queued.
 
         What the user cancelled, restored or undid, and what failed, waits until that signature changes.
@@ -167,7 +146,7 @@ class Queue:
                     taken.append(job)
         return taken
 
-    def finish(self, job: Job, state: State, message: str) -> None:
+    def finish(self, job: intents.Job, state: State, message: str) -> None:
         job.state, job.message = state, message
         target = jsontext.dumps(job.target)
         with self._transaction() as db:

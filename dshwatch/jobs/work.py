@@ -9,7 +9,7 @@ from dshwatch.errors import DshwatchError
 from dshwatch.harness.probe import Sample
 from dshwatch.home.layout import Folder, escape_id, read_folder
 from dshwatch.jobs.changeset import Change
-from dshwatch.jobs.queue import Job
+from dshwatch.jobs.intents import Job
 from dshwatch.repair.engine.draft import Edit
 from dshwatch.scan.scanner import Scanner
 
@@ -23,9 +23,16 @@ class Work(Struct):
     changes: list[Change] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     sample: Sample | None = None
-    """A candidate that the installed harness must accept."""
     companions: Callable[[], list[Change]] = list
     """Changes to files that other jobs change too, and so are worked out at the last moment."""
+    samples: list[Sample] = field(default_factory=list)
+    """Candidates that the installed harness must accept."""
+    details: list[str] = field(default_factory=list)
+    """Lines for --verbose."""
+    events: int | None = None
+    """Those of the log after the job."""
+    incomplete: bool = False
+    """It does only a part of what was asked, and its message says which."""
 
 
 def locate(job: Job, scanner: Scanner) -> Folder:
