@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from dshwatch.errors import explain
 from dshwatch.formats.traits import NEWEST_FORMAT
-from dshwatch.home.harness_config import configured_compression
+from dshwatch.home.harness_config import store_settings
 from dshwatch.home.layout import LOCK_NAME, Home, Listing, generation, is_compressed, log_name
 from dshwatch.home.reader import NO_LINE_END
 from dshwatch.platform.files import open_regular
@@ -63,8 +63,8 @@ def _store_is_compressed(home: Home, listing: Listing) -> bool:
     kinds = Counter(frozenset(map(is_compressed, folder.names)) for folder in listing.folders.values())
     if len(kinds) == 1 and kinds[frozenset([True])]:
         return True
-    if setting := configured_compression(home):
-        return setting != "none"
+    if (setting := store_settings(home).compressed) is not None:
+        return setting
     return kinds[frozenset([True])] >= kinds[frozenset([False])]
 
 
