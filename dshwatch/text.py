@@ -1,6 +1,7 @@
 """Text from logs and file names, made safe to show."""
 
 import re
+import time
 import unicodedata
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -37,3 +38,21 @@ def size(count: int) -> str:
         if count >= scale:
             return f"{count / scale:.1f} {unit}"
     return f"{count} B"
+
+
+def folded(text: str) -> str:
+    """For comparing without regard to case, or to how an accent or a wide letter is spelt."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
+def iso_time(seconds: float | None) -> str | None:
+    """In UTC. None for a time that no calendar holds, which a damaged row may have."""
+    if seconds is None or not 0 <= seconds < 32e9:
+        return None
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def local_time(iso: str | None) -> str:
+    from datetime import datetime
+
+    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M}" if iso else "?"

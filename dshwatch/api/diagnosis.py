@@ -1,0 +1,206 @@
+"""What is wrong in a home: its logs, its store and the mirror's deleted sessions, seen together."""
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dshwatch.api.naming import SeveralMatchError, matching
+from dshwatch.errors import UsageError
+from dshwatch.formats.traits import TRAITS
+from dshwatch.history.mirror import Mirror
+from dshwatch.home.activity import Activity
+from dshwatch.home.layout import Folder
+from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Finding
+from dshwatch.scan.report import Check, Report, Session, Store, worst
+from dshwatch.scan.scanner import Progress, Scanner
+from dshwatch.settings import Settings
+from dshwatch.store.presets import missing_presets
+from dshwatch.store.review import review_store
+from dshwatch.store.workspaces import archived_ids
+from dshwatch.text import iso_time, local_time, plural
+
+
+class Diagnosis:
+    """One look at a home. Make a new one to look again."""
+
+    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+        self.settings, self._progress = settings, progress
+        self.scanner = Scanner(settings)
+        self._whole: Report | None = None
+
+    def require_home(self) -> None:
+        """A mistyped or deleted home must never look like a clean one."""
+        try:
+            self.settings.require_home()
+        except UsageError:
+            if not self.deleted:
+                raise
+            raise UsageError(
+                f"{self.settings.home.sessions} is gone, but the mirror has "
+                f"{plural(len(self.deleted), 'session')} of it; `dshwatch restore --all --now` brings them back"
+            ) from None
+
+    def require_known(self) -> None:
+        """For what can also be done with deleted sessions."""
+        if not self.settings.home.sessions.is_dir() and not self.deleted:
+            self.settings.require_home()
+
+    @functools.cached_property
+    def activity(self) -> Activity:
+        activity = Activity(self.settings.home)
+        if activity.processes:
+            self.scanner.harness.saw_running(activity.processes)
+        return activity
+
+    @functools.cached_property
+    def deleted(self) -> list[Session]:
+        """Those that the mirror can still bring back."""
+        gone = Mirror(self.settings).deleted()
+        present = {folder.id for folder in self.scanner.listing.folders.values()} if gone else set()
+        return [
+            Session(
+                id=one.id,
+                path=str(self.settings.home.sessions / one.place),
+                format=one.format,
+                title=one.title,
+                event_count=one.events,
+                max_seq=one.events - 1,
+                checks=[
+                    Check.of(
+                        Finding(Code.SESSION_DELETED, f"until {local_time(iso_time(one.expires_at))}"),
+                        "info",
+                        fix=("dshwatch", "restore", one.id, "--now"),
+                    )
+                ],
+                cwd=one.cwd,
+                updated_at=iso_time(one.updated_at),
+                bytes=one.size,
+                parent=one.parent,
+                deleted=True,
+            )
+            for one in gone
+            if one.id not in present
+        ]
+
+    def report(self) -> Report:
+        """On every session that is in the home."""
+        if self._whole is None:
+            self._whole = self.report_on(None)
+            self._whole.deleted = len(self.deleted)
+        return self._whole
+
+    def report_on(self, folders: list[Folder] | None) -> Report:
+        """Only the logs of these folders are read."""
+        scanner, home = self.scanner, self.settings.home
+        scanner.refresh(folders, self._progress)
+        chosen = scanner.listing.folders.values() if folders is None else folders
+        entries = {folder.log: scanner.entries[folder.log] for folder in chosen}
+        is_live = self.activity.is_live
+        scanner.learn(entries)
+        review, archived = review_store(scanner), archived_ids(home)
+        presets = {entry.outcome.preset for entry in entries.values() if entry.outcome.preset}
+        missing = missing_presets(home, presets) if presets else set()
+        sessions = []
+        for folder, entry in zip(chosen, entries.values(), strict=True):
+            if not entry.stamp and not os.path.lexists(folder.log):
+                continue  # it was deleted during the scan
+            session = scanner.assessor.assess(folder, entry, is_live(folder, entry.stamp))
+            session.archived = session.id in archived
+            for check in review.by_log.get(session.path, ()):
+                session.add(check)
+            if (preset := entry.outcome.preset) in missing:
+                fix = ("dshwatch", "rebind", "preset", preset, "NEW", "--now")
+                session.add(Check.of(Finding(Code.PRESET_MISSING, preset), "warning", fix=fix))
+            sessions.append(session)
+        sessions.sort(key=lambda session: session.id)
+        report = Report(str(home.root), "", review.store(), sessions)
+        self.note_validator(report)
+        return report
+
+    def note_validator(self, report: Report) -> None:
+        harness = self.scanner.harness
+        report.validator = harness.describe()
+        checks = [check for check in report.store.checks if check.code != Code.HARNESS_PATCHED]
+        if harness.patched:
+            checks.append(Check.of(Finding(Code.HARNESS_PATCHED, ", ".join(harness.patched)), "warning"))
+        report.store = Store(worst(checks), checks)
+
+    def find(self, names: Iterable[str], loosely: bool = False) -> list[Session]:
+        """One session for each id, start of an id or path. Commands that only read may ask `loosely`."""
+        self.require_known()
+        names, by_id = list(names), dict[str, list[Folder]]()
+        for folder in self.scanner.listing.folders.values():
+            by_id.setdefault(folder.id, []).append(folder)
+        if self._whole is None and all(name in by_id for name in names):  # then no other log need be read
+            sessions = self.report_on([one for name in dict.fromkeys(names) for one in by_id[name]]).sessions
+        else:
+            sessions = [*self.report().sessions, *self.deleted]
+        by_folder = {os.path.dirname(session.path): session for session in sessions}
+        return [
+            _best([by_folder[one.path] for one in by_id.get(name, ()) if one.path in by_folder])
+            or self._at_path(name, by_folder)
+            or self._named(name, sessions, loosely)
+            for name in names
+        ]
+
+    def _at_path(self, name: str, by_folder: dict[str, Session]) -> Session | None:
+        if not os.path.dirname(name) and ".jsonl" not in name:
+            return None
+        path = os.path.realpath(os.path.expanduser(name))
+        folders = {os.path.normcase(folder): session for folder, session in by_folder.items()}
+        if session := folders.get(os.path.normcase(path)):
+            return session
+        session = folders.get(os.path.normcase(os.path.dirname(path)))
+        if ".jsonl" not in os.path.basename(path) or not os.path.isfile(path):
+            return session
+        if session and not session.deleted and os.path.samefile(session.path, path):
+            return session
+        return self.scanner.assess_file(path)
+
+    def _named(self, name: str, sessions: list[Session], loosely: bool) -> Session:
+        found = matching(name, sessions, loosely)
+        if len({session.id for session in found}) > 1:
+            raise SeveralMatchError(name, sorted(found, key=lambda one: one.updated_at or "", reverse=True))
+        if best := _best(found):
+            return best
+        if not loosely and (alike := matching(name, sessions, loosely=True)):
+            ids = ", ".join(session.id for session in alike[:5])
+            raise UsageError(f"no session's id starts with {name}, and a change takes an id; did you mean {ids}?")
+        raise UsageError(f"no session {name} in {self.settings.home.sessions}; `dshwatch list` names them all")
+
+    def explain(self, name: str, loosely: bool = True) -> Session:
+        """One session, with the faults elsewhere in the store that keep it from opening."""
+        (session,) = self.find([name], loosely)
+        if session.deleted:
+            return session
+        migrates = session.format in TRAITS and TRAITS[session.format].migrates
+        store = self.report().store if migrates or self._whole else review_store(self.scanner).store()
+        elsewhere = [
+            check
+            for check in store.checks
+            if check.broken and check not in session.checks and check.path != session.path
+            if check.problem.stops_store or (migrates and check.problem.breaks_listing)
+        ]
+        session = replace(session, checks=[*session.checks], repair_plans=[*session.repair_plans])
+        for check in elsewhere[:3]:
+            session.add(check)
+        return session
+
+    def log_of(self, session: Session, scratch: Path) -> str:
+        """A file to read the session from. For a deleted one, that is a verified copy from the mirror."""
+        if not session.deleted:
+            return session.path
+        copies = Mirror(self.settings).copies(session.id)
+        same_name = [copy for copy in copies if copy.place.endswith("/" + os.path.basename(session.path))]
+        if not copies:
+            raise UsageError(f"the mirror no longer has {session.id}")
+        return str((same_name or copies)[0].extract(scratch))
+
+
+def _best(copies: list[Session]) -> Session | None:
+    """Of several folders with one id, the one that is in its right place."""
+    return min(copies, key=lambda one: any(check.problem.placement for check in one.checks), default=None)
