@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from dshwatch.platform import locks
 from tests.support import model
 
 LATEST = "0.2.1rc2"
@@ -18,19 +19,43 @@ _CACHE = Path(os.environ.get("DSHWATCH_TEST_CACHE") or Path.home() / ".cache" / 
 _DRIVER = """
 import json, os, sys
 from deepseek_harness import DeepSeekHarness
-with DeepSeekHarness(dsh_home=os.environ["DSH_HOME"], cwd="/tmp", request_timeout_seconds=60) as dsh:
+with DeepSeekHarness(dsh_home=os.environ["DSH_HOME"], cwd=sys.argv[1], request_timeout_seconds=60) as dsh:
     for line in sys.stdin:
         session_id, prompt = json.loads(line)
         print(dsh.run(prompt, session_id=session_id).finish_reason, flush=True)
 """
 
 
+@contextlib.contextmanager
+def _installing():
+    """Test processes take turns."""
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(locks.exclusive(_CACHE / "install.lock"))
+                break
+            except BlockingIOError:
+                time.sleep(0.5)
+        yield
+
+
 def dsh(release=LATEST):
-    """The path of that release's command, which is installed on first use."""
-    folder = _CACHE / release / "bin"
-    if not (folder / "dsh").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder.parent], check=True)
-        subprocess.run([folder / "pip", "install", "-q", f"deepseek-harness-sdk=={release}"], check=True)
+    """The path of that release's command. It is installed on first use, and later the cache is only read."""
+    folder, unfinished = _CACHE / release / "bin", _CACHE / f"{release}.unfinished"
+
+    def is_installed():
+        return (folder / "dsh").exists() and not unfinished.exists()
+
+    if not is_installed():
+        with _installing():
+            if not is_installed():
+                unfinished.touch()
+                subprocess.run([sys.executable, "-m", "venv", "--clear", folder.parent], check=True)
+                subprocess.run(
+                    [folder / "pip", "install", "-q", f"deepseek-harness-sdk=={release}"], check=True
+                )
+                unfinished.unlink()
     return folder / "dsh"
 
 
@@ -40,9 +65,9 @@ def _environment(home, base=None):
 
 
 @contextlib.contextmanager
-def running(home, release=LATEST, environment=None):
+def running(home, release=LATEST, environment=None, cwd="/tmp"):
     """Run a harness on `home` itself. Yields say(session id, prompt), which returns when the turn ends."""
-    command = [dsh(release).with_name("python"), "-c", _DRIVER]
+    command = [dsh(release).with_name("python"), "-c", _DRIVER, cwd]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=_environment(home, environment), **pipes) as process:
 
@@ -75,7 +100,7 @@ def judge(home, ids, release=LATEST, mode="continue", plugins=()):
                 and time.monotonic() < deadline
                 and b'{"done"' not in answers.read_bytes()
             ):
-                time.sleep(0.1)
+                time.sleep(0.03)
             process.kill()
         rows = [json.loads(line) for line in answers.read_bytes().splitlines()]
     assert len(rows) == len(ids) + 2, f"the harness gave no full answer: {rows[-2:]}"

@@ -24,12 +24,21 @@ async function publish(ctx, id) {
   for (const { type, data } of events) {
     if (type !== 'assistant/message' && type !== 'assistant/attempt') continue
     const replay = new llm.BlockAssembler()
-    const chunks = llm.expandAssistantStream(data.stream)
-    for (const { chunk } of chunks) replay.push(chunk)
+    let chunks
+    try {
+      chunks = llm.expandAssistantStream(data.stream)
+      for (const { chunk } of chunks) replay.push(chunk)
+    } catch {
+      throw new Error(`${type} has an invalid embedded stream`)
+    }
     if (type === 'assistant/attempt' || !chunks.length) continue
-    const content = data.interrupted === true ? replay.interruptedBlocks() : replay.blocks()
-    const recorded = [data.message.content, data.usage, data.message.source.replayState]
-    if (!isDeepStrictEqual([content, replay.usage, replay.replayState], recorded)) throw new Error('stream differs')
+    const pairs = {
+      content: [data.interrupted === true ? replay.interruptedBlocks() : replay.blocks(), data.message.content],
+      usage: [replay.usage, data.usage],
+      'replay state': [replay.replayState, data.message.source.replayState],
+    }
+    const part = Object.keys(pairs).find((name) => !isDeepStrictEqual(...pairs[name]))
+    if (part) throw new Error(`${part} disagrees with its embedded stream`)
   }
   rmSync(dirname(ctx.sessionPersistence.locate(header).path), { recursive: true })
   const handle = await ctx.sessionPersistence.create(header, { inheritedEventCount })
@@ -44,6 +53,16 @@ async function resume(ctx, id) {
     if (!String(error?.message).includes('worker.cjs')) throw error
     return publish(ctx, id).then(open)
   })
+}
+
+// One event that the search cannot read fails every search. Older releases keep their events in a list.
+async function search(ctx, session) {
+  const { extractSessionEventText } = await ctx.loader.import('@deepseek-ai/dsh-session-query')
+  try {
+    for (const event of session.snapshotEvents?.() ?? session.events) extractSessionEventText(event)
+  } catch (error) {
+    throw new Error(`search: ${error.message}`)
+  }
 }
 
 async function judge(ctx, id) {
@@ -62,6 +81,7 @@ async function judge(ctx, id) {
       await agent.whenIdle()
       if (reason?.kind !== 'completed') throw new Error(`next turn: ${reason?.error?.message ?? reason?.kind}`)
     }
+    await search(ctx, agent.session)
     return { marks, title }
   } finally {
     off()
