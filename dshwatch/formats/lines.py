@@ -36,6 +36,10 @@ class Line:
         return line
 
     @classmethod
+    def of(cls, row: Json, number: int = -1) -> "Line":
+        return cls(jsontext.dumps(row) + b"\n", number)
+
+    @classmethod
     def loss(cls, what: str) -> "Line":
         line = cls(b"")
         line.action, line.reason = "lose", what
@@ -73,7 +77,13 @@ class Line:
         if found := self.head():
             return int(found[2])
         seq = self.row.get("seq", self.row.get("seq0"))
-        return int(seq) if isinstance(seq, int | float) else None
+        return int(seq) if type(seq) in (int, float) and 0 <= seq < 2**53 and not seq % 1 else None
+
+    @property
+    def time(self) -> int:
+        """Of the header, it is when the session was created. 0 if it has none."""
+        times = (self.row.get(key) for key in ("time", "time0", "createdAt"))
+        return next((time for time in times if type(time) is int), 0)
 
     @property
     def width(self) -> int:

@@ -47,6 +47,23 @@ def pieces(lines: list[Line]) -> Iterator[tuple[Line, str, Json]]:
             yield line, str(piece.get("type", line.type)), piece
 
 
+def streamed_blocks(lines: list[Line]) -> list[Json]:
+    """The blocks that a stream ended, and the text and reasoning that it never did."""
+    ended: dict[str, Json | None] = {}
+    fragments: dict[str, tuple[str, list[str]]] = {}
+    for _, kind, piece in pieces(lines):
+        index = repr(piece.get("index"))
+        if kind == "block-end":
+            ended[index] = ended.get(index) or as_object(piece.get("block"))
+        elif kind.startswith(("text-", "reasoning-")):
+            ended.setdefault(index, None)
+            run = piece.get("texts") if type(piece.get("texts")) is list else [piece.get("text")]
+            texts = fragments.setdefault(index, (kind.partition("-")[0], []))[1]
+            texts += [text for text in run or () if type(text) is str]
+    joined = {index: {"type": kind, "text": "".join(texts)} for index, (kind, texts) in fragments.items()}
+    return [block for index, whole in ended.items() if (block := whole or joined.get(index))]
+
+
 def with_attempts(lines: Iterable[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
     """Single rows, and whole attempts up to the row that settles them. With each come its chunks."""
     part: list[Line] = []

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from dshwatch.formats.lines import Json, Line, Source
 from dshwatch.formats.shapes.common import RUNS
 from dshwatch.problems.findings import Finding
+from dshwatch.repair.engine.hints import Hints
 
 T = TypeVar("T")
 
@@ -26,8 +27,7 @@ class Case(Struct):
     """By line number, a finding that it is to clear and the row's seq."""
     obstacles: set[str] = field(default_factory=set)
     """Why it left something alone."""
-    hints: Json = field(default_factory=dict)
-    """For a salvage: `cwd` to rebuild a header with, and the digests of `missing_images`."""
+    hints: Hints = field(default_factory=Hints)
     _seen: dict[object, Any] = field(default_factory=dict)
 
     def ahead(self, look: Callable[[Iterator[Line], "Case"], T]) -> T:

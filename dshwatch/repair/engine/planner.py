@@ -8,11 +8,12 @@ from msgspec import Struct, field
 
 from dshwatch.check.checker import REUSED_SEQS, SKIPPED_SEQS, Checker
 from dshwatch.check.rules.surface import REPLY_REPLACES
-from dshwatch.formats.lines import Json, Source
+from dshwatch.formats.lines import Source
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome, Step
 from dshwatch.repair.engine.case import Case, Mend
 from dshwatch.repair.engine.draft import Draft
+from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.lossless import (
     answers,
     bookkeeping,
@@ -128,6 +129,8 @@ class Plan(Struct):
     steps: list[Step] = field(default_factory=list)
     obstacle: str = ""
     """Why no plan clears everything, or nothing if this one does."""
+    branches: list[Source] = field(default_factory=list)
+    """After a salvage, the whole conversation of each other window, sound and under the same id."""
 
 
 def check_in_memory(draft: Draft, version: int) -> Outcome:
@@ -166,13 +169,18 @@ def plan(
     *,
     wanted: Callable[[Finding], bool] = lambda _: True,
     check: Callable[[Draft, int], Outcome] = check_in_memory,
-    hints: Json | None = None,
+    hints: Hints | None = None,
+    salvage: bool = False,
+    edit: Mend | None = None,
 ) -> Plan:
-    """Clear the `wanted` faults. With `hints` it is a salvage, and may give things up.
+    """Make the `edit`, and clear the `wanted` faults. Only a `salvage` may give things up.
 
     The last call of `check` is on the draft that is returned.
     """
-    result, salvage, version = Plan(), hints is not None, outcome.format
+    result, version, hints = Plan(), outcome.format, hints or Hints()
+    if edit:
+        result.draft = Draft(source, edit, Case(version, session_id, source, {}), moves=False)
+        outcome = check(result.draft, version)
     obstacles: set[str] = set()
     uses: Counter[_Repair] = Counter()
     idle: set[_Repair] = set()
@@ -192,7 +200,7 @@ def plan(
             row: (one, seq) for one in theirs for row, seq in zip_longest(one.rows, one.seqs, fillvalue=0)
         }
         current = result.draft or source
-        case = Case(version, session_id, current, flagged, obstacles, hints or {})
+        case = Case(version, session_id, current, flagged, obstacles, hints)
         draft = Draft(current, repair.mend, case, repair.moves)
         idle.add(repair)
         try:

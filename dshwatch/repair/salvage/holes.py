@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from msgspec import UNSET
+
 from dshwatch.formats.lines import CHUNK_TYPES, Json, Line, as_object, is_name, objects_in
 from dshwatch.formats.messages import pieces
 from dshwatch.formats.rows import header_deviations, parse_header
@@ -36,7 +38,7 @@ def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     lines = iter(lines)
     first = next(lines, Line(b""))
     old = parse_header(first.raw)
-    if not old and "cwd" not in case.hints:
+    if not old and case.hints.cwd is UNSET:
         case.obstacles.add("nothing tells which folder the session worked in")
         yield first
     else:
@@ -49,7 +51,7 @@ def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             delegationDepth=0,
         )
         header.row.update({"isSeeded": False} if case.version > 1 else {})
-        header.row.update({"cwd": cwd} if (cwd := case.hints.get("cwd")) else {})
+        header.row.update({"cwd": cwd} if (cwd := case.hints.cwd) else {})
         unsound = {deviation.path[0] for deviation in header_deviations(old, case.version)}
         header.row.update({key: value for key, value in old.items() if key not in unsound})
         yield header

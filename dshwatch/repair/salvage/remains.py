@@ -64,7 +64,7 @@ def retell_halves(lines: Iterable[Line], case: Case) -> Iterator[Line]:
 
 def describe_blocks(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     """A block that cannot be sent becomes text that says what it was."""
-    missing = {f"sha256:{digest}" for digest in case.hints.get("missing_images", ())}
+    missing = {f"sha256:{digest}" for digest in case.hints.missing_images}
     for line in lines:
         if line.number in case.flagged or (
             missing and b'"attachmentId"' in line.raw and line.type in SURFACE_TYPES

@@ -1,0 +1,1 @@
+"""Changes that the user asks for, which mend no fault."""
