@@ -1,0 +1,111 @@
+"""The files that hold the bytes of logs. Versions of one log share the pieces that they begin with."""
+
+import contextlib
+import hashlib
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from dshwatch.history.database import key
+from dshwatch.history.mirror.catalog import Version
+from dshwatch.home.layout import escape_id
+from dshwatch.platform import files
+
+ROLLBACK_NS = 5_000_000_000
+"""The harness takes back a failed append within this time."""
+_ANCHOR = 64
+
+
+def anchor_of(file: BinaryIO, size: int) -> int:
+    """The checksum of the last bytes before `size`. While it holds, the log has most likely only grown."""
+    file.seek(max(0, size - _ANCHOR))
+    return zlib.crc32(file.read(min(size, _ANCHOR)))
+
+
+def crc_of(blocks: Iterable[bytes]) -> tuple[int, int]:
+    """Their size and checksum."""
+    size = crc = 0
+    for block in blocks:
+        size, crc = size + len(block), zlib.crc32(block, crc)
+    return size, crc
+
+
+def first_bytes(pieces: list[tuple[str, int]], size: int) -> list[tuple[str, int]]:
+    kept = []
+    for name, length in pieces:
+        if size > 0:
+            kept.append((name, min(length, size)))
+        size -= length
+    return kept
+
+
+def prefix_for(session_id: str) -> str:
+    """What the names of a session's pieces begin with. The hash tells apart ids that differ only in case."""
+    return f"{escape_id(session_id)[:48]}-{hashlib.sha256(key(session_id)).hexdigest()[:8]}+"
+
+
+class Pieces:
+    def __init__(self, mirror: Path) -> None:
+        self.folder = mirror / "logs"
+        self._inside = f"{self.folder}{os.sep}"
+
+    def path(self, name: str) -> str:
+        return self._inside + os.path.basename(name)
+
+    def names(self) -> list[str]:
+        try:
+            return os.listdir(self.folder)
+        except FileNotFoundError:
+            return []
+
+    def blocks(self, pieces: list[tuple[str, int]], start: int = 0) -> Iterator[bytes]:
+        """Unverified. It ends early at a file that is gone."""
+        with contextlib.suppress(FileNotFoundError):
+            for name, length in pieces:
+                if start < length:
+                    with files.open_regular(self.path(name)) as file:
+                        file.seek(start)
+                        yield from files.blocks(file, length - start)
+                start = max(0, start - length)
+
+    def sound_part(self, version: Version) -> tuple[int, int] | None:
+        """The size and CRC of all of it, or of what a power cut has left of it. None if it is damaged."""
+        for expected in filter(None, ((version.size, version.crc), version.synced)):
+            if crc_of(self.blocks(first_bytes(version.pieces, expected[0]))) == expected:
+                return expected if expected[0] or not version.size else None
+        return None
+
+    def append(self, version: Version, data: bytes) -> None:
+        """The bytes go first and the catalog follows, so what a kill leaves past the end is written over."""
+        if version.sealed or not version.pieces:
+            pieces = version.pieces
+            name, length = f"{prefix_for(version.session)}{os.urandom(4).hex()}.{version.name}", 0
+            files.private_folder(self.folder)
+        else:
+            *pieces, (name, length) = version.pieces
+        with open(self.path(name), "r+b") if length else files.create_private(self.folder / name) as file:
+            file.seek(length)
+            file.write(data)
+        version.synced = version.synced or (version.size, version.crc)
+        version.pieces, version.sealed = [*pieces, (name, length + len(data))], False
+        version.crc = zlib.crc32(data, version.crc)
+
+    def sync(self, version: Version) -> None:
+        for name, _ in version.pieces:
+            with contextlib.suppress(FileNotFoundError), open(self.path(name), "r+b") as file:
+                files.sync(file)
+
+    def release(self, used: Iterable[tuple[str, int]], remaining: Iterable[Version]) -> None:
+        """Free what the `remaining` versions of a session no longer need of the pieces that were `used`."""
+        needed: dict[str, int] = {}
+        for version in remaining:
+            for name, length in version.pieces:
+                needed[name] = max(length, needed.get(name, 0))
+        for name, length in used:
+            with contextlib.suppress(FileNotFoundError):
+                if name not in needed:
+                    files.remove(Path(self.path(name)))
+                elif needed[name] < min(length, os.stat(self.path(name)).st_size):
+                    os.truncate(self.path(name), needed[name])

@@ -1,0 +1,276 @@
+"""What any process can ask of the mirror, whether or not the daemon runs."""
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshwatch import jsontext
+from dshwatch.errors import RefusedError
+from dshwatch.history import own_writes
+from dshwatch.history.copy import Copy
+from dshwatch.history.database import DamagedError, DatabaseError, key, text_of
+from dshwatch.history.mirror.catalog import Catalog, Summary, Version
+from dshwatch.history.mirror.objects import Objects, attachment_root
+from dshwatch.history.mirror.pieces import Pieces, crc_of, first_bytes, prefix_for
+from dshwatch.home.layout import Home, Listing, generation, walk
+from dshwatch.platform import files
+from dshwatch.settings import Settings
+from dshwatch.text import plural, size
+
+DAY = 86400
+
+
+class Deleted(Struct, frozen=True):
+    id: str
+    place: str
+    title: str | None
+    cwd: str | None
+    parent: str | None
+    subagent: bool
+    format: int
+    events: int
+    size: int
+    updated_at: int
+    """In milliseconds."""
+    deleted_at: str
+    expires_at: str
+    """Both in ISO 8601. While no daemon has seen the deletion, they are counted from now."""
+
+
+class Status(Struct, frozen=True, rename="camel"):
+    enabled: bool
+    path: str
+    protected: int
+    """How many sessions it holds as they were when the daemon last saw them."""
+    bytes: int
+    paused: str
+    """Why it copies nothing just now, if so."""
+    damaged: str
+    """What is wrong with it, if anything."""
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+
+
+def root_name(home: Home) -> str:
+    """Names the sessions root in a way that still holds when the home moves."""
+    inside = home.sessions.is_relative_to(home.root)
+    return (home.sessions.relative_to(home.root) if inside else home.sessions).as_posix()
+
+
+class Mirror:
+    """A damaged catalog reads as an empty one, and `status` says so. No file stays open between calls."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.folder = settings, settings.state / "mirror"
+        self.catalog, self.pieces = Catalog(self.folder), Pieces(self.folder)
+        self.objects = Objects(self.folder)
+        self._trouble = ""
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with contextlib.closing(self.catalog):
+                yield
+        except DatabaseError as error:
+            self._trouble = str(error)
+
+    def log_of(self, place: str) -> str:
+        return f"{self.settings.home.sessions}{os.sep}{place.replace('/', os.sep)}"
+
+    def versions(self, session_id: str) -> list[Version]:
+        """Newest first, without those that are known to be damaged."""
+        with self._reading():
+            return [one for one in reversed(self.catalog.of(session_id)) if one.state != "damaged"]
+        return []
+
+    def copies(self, session_id: str) -> list[Copy]:
+        """Every version of every generation, newest first."""
+        versions = [one for one in self.versions(session_id) if one.pieces]
+        return list(map(self._copy, sorted(versions, key=lambda one: -generation(one.name))))
+
+    def last_files(self, session_id: str) -> list[Copy]:
+        """What the session's folder held when it was last seen, highest generation first."""
+        return list(map(self._copy, _last_files(self.versions(session_id))))
+
+    def _copy(self, version: Version) -> Copy:
+        return Copy(
+            id=version.copy_id,
+            session=version.session,
+            kind="mirror",
+            time=_iso(version.written),
+            place=version.place,
+            size=version.size,
+            extract=functools.partial(self.extract, version),
+        )
+
+    def extract(self, version: Version, scratch: Path) -> Path:
+        target = files.private_folder(scratch / version.copy_id) / version.name
+        for expected in filter(None, ((version.size, version.crc), version.synced)):
+            with files.create_private(target) as file:
+                blocks = self.pieces.blocks(first_bytes(version.pieces, expected[0]))
+                copied = crc_of(block for block in blocks if file.write(block))
+            if copied == expected and (expected[0] or not version.size):
+                return target
+        files.remove(target)
+        self._amend(version, lambda stored: setattr(stored, "state", "damaged"))
+        raise RefusedError(f"the mirror's copy {version.copy_id} is damaged: it does not match its checksum")
+
+    def _amend(self, version: Version, change: Callable[[Version], None]) -> None:
+        """Unless the version has been changed or forgotten since it was read."""
+        with self._reading(), self.catalog.transaction():
+            for stored in self.catalog.versions("id = ?", version.id):
+                if (stored.pieces, stored.crc) == (version.pieces, version.crc):
+                    change(stored)
+                    self.catalog.save(stored)
+
+    def missing(self, listing: Listing) -> dict[str, Version]:
+        """By id, the last log of each session that has left the home, other than by a job of ours."""
+        last: dict[str, Version] = {}
+        with self._reading():
+            ours = self.catalog.note("root") == root_name(self.settings.home)
+            states = "state IN ('current', 'deleted')" if ours else "state = 'deleted'"
+            ids = {text_of(one) for (one,) in self.catalog.read(f"SELECT session FROM versions WHERE {states}")}
+            if ids:
+                ids -= {folder.id for folder in listing.folders.values()}
+            hidden = tuple(path + os.sep for path in listing.unreadable)
+            for session_id in sorted(ids):
+                for version in _last_files(self.catalog.of(session_id)[::-1])[:1]:
+                    log = self.log_of(version.place)
+                    if not version.pieces or log.startswith(hidden) or os.path.lexists(log):
+                        continue
+                    if version.ended or not own_writes.removed(self.settings.state, log, version.stamp):
+                        last[session_id] = version
+        return last
+
+    def deleted(self, listing: Listing | None = None) -> list[Deleted]:
+        """The sessions that are gone from the home and can be restored."""
+        if not self.catalog.path.exists():
+            return []
+        found = []
+        for version in self.missing(listing or walk(self.settings.home.sessions)).values():
+            if summary := version.summary or self._summarise(version):
+                ended = version.ended or time.time()
+                expires = ended + self.settings.config.mirror.keep_days * DAY
+                found.append(
+                    Deleted(
+                        *(version.session, version.place, summary.title, summary.cwd, summary.parent),
+                        *(summary.subagent, summary.format, summary.events, version.size, summary.updated_at),
+                        *(_iso(ended), _iso(expires)),
+                    )
+                )
+        return found
+
+    def _summarise(self, version: Version) -> Summary | None:
+        from dshwatch.logs.follow import check_file
+
+        try:
+            with self.extracted(version) as path:
+                one = check_file(path)
+        except RefusedError:
+            return None
+        updated = one.updated_at or version.stamp.modified // 1_000_000
+        summary = Summary(one.format, one.events, one.title, one.cwd, one.parent, one.subagent, updated)
+        self._amend(version, lambda stored: setattr(stored, "summary", summary))
+        return summary
+
+    @contextlib.contextmanager
+    def extracted(self, version: Version) -> Iterator[str]:
+        """A verified file with the version's bytes, for a moment."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="dshwatch-") as scratch:
+            yield str(self.extract(version, Path(scratch)))
+
+    def attachment(self, digest: str) -> Path | None:
+        return self.objects.attachment(digest)
+
+    def attachments(self, session_id: str) -> dict[Path, str]:
+        """The digest of each attachment that the session uses, by where it belongs in the home."""
+        root, query = attachment_root(self.settings.home), "SELECT digest, places FROM attachments"
+        with self._reading():
+            return {
+                root / place: digest
+                for digest, places in self.catalog.read(f"{query} WHERE session = ?", key(session_id))
+                for place in jsontext.loads(places.encode())
+            }
+        return {}
+
+    def workspaces(self) -> bytes | None:
+        return self.objects.workspaces()
+
+    def forget(self, session_id: str) -> None:
+        """A running daemon notices, and copies the session afresh if it still exists."""
+        if not self.folder.exists():
+            return
+        with contextlib.closing(self.catalog):
+            try:
+                with self.catalog.transaction():
+                    self.catalog.run("DELETE FROM versions WHERE session = ?", key(session_id))
+                    self.release_attachments(session_id)
+                    self._remove_pieces(session_id)
+                self.catalog.run("VACUUM")
+                if self.catalog.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                    raise DatabaseError(f"{self.catalog.path} is busy; try again")
+            except DamagedError:
+                self.catalog.set_aside()
+                self._remove_pieces(session_id)
+        files.remove(self.folder / "catalog.db.damaged")
+
+    def _remove_pieces(self, session_id: str) -> None:
+        prefix = prefix_for(session_id)
+        for name in self.pieces.names():
+            if name.startswith(prefix):
+                files.remove(self.pieces.folder / name)
+
+    def release_attachments(self, session_id: str) -> None:
+        """Remove those that no other session uses."""
+        others = "SELECT digest FROM attachments WHERE session != ?1"
+        query = f"SELECT digest FROM attachments WHERE session = ?1 AND digest NOT IN ({others})"
+        for (digest,) in self.catalog.run(query, key(session_id)):
+            files.remove(self.objects.folder / os.path.basename(digest))
+        self.catalog.run("DELETE FROM attachments WHERE session = ?", key(session_id))
+
+    def lack_of_room(self, wanted: int = 0) -> str:
+        """Why `wanted` more bytes may not be written, if so."""
+        floor = self.settings.config.mirror.min_free_bytes
+        free = files.free_bytes(next(one for one in (self.folder, *self.folder.parents) if one.exists()))
+        if free - wanted >= floor:
+            return ""
+        return f"its disk has {size(free)} free, and mirror.min_free_bytes keeps {size(floor)} of it free"
+
+    def status(self) -> Status:
+        enabled, protected, used, paused, damaged = self.settings.config.mirror.enabled, 0, 0, "", ""
+        with self._reading():
+            count = "SELECT count(DISTINCT session) FROM versions WHERE state = ?"
+            protected, broken = (
+                sum(number for (number,) in self.catalog.read(count, state)) for state in ("current", "damaged")
+            )
+            if broken:
+                damaged = f"a copy of {plural(broken, 'session')} is damaged, and will not be used"
+            paused, damaged = self.catalog.note("paused"), damaged or self.catalog.note("damaged")
+        for folder in (self.folder, self.pieces.folder, self.objects.folder):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                used += sum(entry.stat().st_size for entry in entries if entry.is_file())
+        paused = self.lack_of_room() or paused if enabled else ""
+        return Status(enabled, str(self.folder), protected, used, paused, self._trouble or damaged)
+
+
+def _last_files(newest_first: list[Version]) -> list[Version]:
+    """Of files that went at different times, those that went last."""
+    there = [one for one in newest_first if one.state in ("current", "deleted")]
+    latest = max((one.ended or float("inf") for one in there), default=0)
+    by_name: dict[str, Version] = {}
+    for version in there:
+        if (version.ended or float("inf")) >= latest - 60:
+            by_name.setdefault(version.name, version)
+    folder = next(iter(by_name.values())).place.rpartition("/")[0] + "/" if by_name else ""
+    same = [one for one in by_name.values() if one.place.startswith(folder)]
+    return sorted(same, key=lambda one: -generation(one.name))

@@ -1,0 +1,110 @@
+"""Evidence of what a log once held, and the tests of whether it still does."""
+
+import collections
+import contextlib
+import os
+import re
+from collections.abc import Callable, Hashable, Iterator
+
+import msgspec
+from msgspec import Struct, field
+
+from dshwatch import jsontext
+from dshwatch.home.layout import Home
+from dshwatch.platform.files import Stamp, open_regular
+from dshwatch.problems.findings import Outcome
+
+_COMPARED_ROWS = 200_000
+"""How many of a copy's last rows are looked for. It bounds memory; the count of events covers the rest."""
+_RECORD_HEAD, _MAX_RECORD = 2048, 256 << 20
+_SEQ = re.compile(rb'"seq":\s*(\d{1,15})')
+
+
+class _Row(Struct, frozen=True, gc=False):
+    type: str = ""
+    time: float = 0
+
+
+_decode_row = msgspec.json.Decoder(_Row).decode
+
+
+def _rows(path: str) -> Iterator[bytes]:
+    from dshwatch.logs.read import raw_lines
+
+    lines = raw_lines(path)
+    return (line for line in lines if not line.startswith(b'{"type":"session",'))
+
+
+def occurrence(line: bytes) -> _Row | None:
+    """What stays of a row when another tool edits or renumbers it."""
+    try:
+        return _decode_row(line)
+    except (ValueError, RecursionError):
+        with contextlib.suppress(ValueError, RecursionError):
+            return msgspec.convert(jsontext.loads(line), _Row)
+    return None
+
+
+def reaches(path: str, time: int) -> bool:
+    """Whether the log has a row from that very millisecond. Packed rows count from their first chunk on."""
+    digits = str(time).encode()
+    return any(digits in line or b'"time0"' in line[:200] and _packs(line, time) for line in _rows(path))
+
+
+def _packs(line: bytes, time: int) -> bool:
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        row = jsontext.loads(line)
+        return bool(row["time0"] <= time <= row["time0"] + sum(row["data"]["dt"]))
+    return False
+
+
+def holds(path: str, copy: str, identity: Callable[[bytes], Hashable] = hash) -> bool:
+    """Whether the log has the rows of `copy`, by default to the letter."""
+    wanted = set(collections.deque(map(identity, _rows(copy)), _COMPARED_ROWS)) - {None}
+    for line in _rows(path):
+        wanted.discard(identity(line))
+        if not wanted:
+            break
+    return not wanted
+
+
+class _RecordRow(Struct):
+    seq: int = -1
+
+
+class _Identity(Struct, rename="camel"):
+    created_at: int
+    format_version: int | None = None
+    cwd: str | None = None
+
+
+class _Record(Struct):
+    identity: _Identity
+    rows: dict[str, _RecordRow] = field(default_factory=dict)
+
+
+class _Document(Struct):
+    record: _Record
+
+
+def record_ahead(home: Home, outcome: Outcome) -> tuple[int, Stamp, bool] | None:
+    """The events that the harness's cache has counted in this very log, if the log has fewer.
+
+    The harness flushes a log before it writes the record. With the count come the record's stamp, and whether
+    it names its format: if not, it may be from another generation.
+    """
+    if not outcome.id or not (path := home.record(outcome.id)):
+        return None
+    try:
+        with open_regular(path) as file:
+            head = file.read(_RECORD_HEAD)
+            if max(map(int, _SEQ.findall(head)), default=outcome.events) < outcome.events:
+                return None
+            stamp = Stamp.of(os.fstat(file.fileno()))
+            record = jsontext.load_as(head + file.read(_MAX_RECORD), _Document).record
+    except (OSError, ValueError, RecursionError):
+        return None
+    identity, events = record.identity, max((row.seq for row in record.rows.values()), default=-1) + 1
+    same_format = identity.format_version in (None, outcome.format)
+    same_log = same_format and (identity.created_at, identity.cwd) == (outcome.created_at, outcome.cwd)
+    return (events, stamp, identity.format_version is not None) if same_log and events > outcome.events else None
