@@ -75,7 +75,7 @@ class LossDetector:
             for version in versions:
                 if found := self._since_version(log, version):
                     self._record(log, *found)
-            if found := self._by_record(log):
+            if found := self._by_older_generation(log) or self._by_record(log):
                 self._record(log, *found)
 
     def observe_append(self, path: str, before: Entry, after: Entry) -> None:
@@ -156,6 +156,30 @@ class LossDetector:
             return found
         return None
 
+    def _by_older_generation(self, log: _Log) -> tuple[Loss, Stamp] | None:
+        """A migration writes the whole history at once, so a header alone is what is left of a cut."""
+        if log.outcome.events or log.outcome.faults:
+            return None
+        from dshwatch.logs.follow import check_file
+
+        folder = read_folder(os.path.dirname(log.path), Listing())
+        older = [name for name in folder.names if generation(name) < generation(log.path)] if folder else []
+        if not folder or not older:
+            return None
+        path = os.path.join(folder.path, max(older, key=generation))
+        outcome = check_file(path)
+        if (
+            not outcome.events
+            or outcome.created_at != log.outcome.created_at
+            or not (stamp := stamp_of(path))
+        ):
+            return None
+        loss = Loss(
+            session=log.session, format=outcome.format, events=outcome.events, left=0, size=stamp.size
+        )
+        loss.anchor = _Log(path, log.session, stamp, outcome).anchor(stamp.size)
+        return loss, stamp
+
     def _by_record(self, log: _Log) -> tuple[Loss, Stamp] | None:
         outcome = log.outcome
         if not (ahead := witnesses.record_ahead(self._settings.home, outcome)):
@@ -167,7 +191,9 @@ class LossDetector:
         write = own_writes.last(self._settings.state, log.path)
         if (write and stamp.modified <= write.time) or stamp_of(log.path) != log.stamp:
             return None
-        if outcome.id != log.session or self._settings.home.folder(outcome.cwd, log.session) != os.path.dirname(log.path):
+        if outcome.id != log.session or self._settings.home.folder(
+            outcome.cwd, log.session
+        ) != os.path.dirname(log.path):
             return None  # a stray copy, while the record may be that of the original
         return Loss(session=log.session, format=outcome.format, events=events, left=outcome.events), stamp
 
@@ -181,7 +207,11 @@ class LossDetector:
                     return
             elif known.format == loss.format and (from_before or loss.events <= known.left):
                 if (loss.events, bool(loss.copy)) > (known.events, bool(known.copy)):
-                    loss.number, loss.noticed, loss.copy = known.number, known.noticed, loss.copy or known.copy
+                    loss.number, loss.noticed, loss.copy = (
+                        known.number,
+                        known.noticed,
+                        loss.copy or known.copy,
+                    )
                     loss.left = min(loss.left, known.left)
                     self.losses.save(loss)
                 elif loss.left < known.left:
@@ -192,7 +222,11 @@ class LossDetector:
 
     def _end_what_is_back(self, log: _Log, before: Entry | None, grown: bool) -> None:
         for loss in self.losses.of(log.session):
-            if not loss.ended and loss.format == log.outcome.format and self._is_back(log, loss, before, grown):
+            if (
+                not loss.ended
+                and loss.format == log.outcome.format
+                and self._is_back(log, loss, before, grown)
+            ):
                 loss.ended, loss.left = time.time_ns(), log.outcome.events
                 self.losses.save(loss)
 

@@ -7,22 +7,24 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from dshwatch import jsontext
 from dshwatch.home.layout import Home
+from dshwatch.home.records import facts_of
 from dshwatch.platform.files import Stamp, open_regular
 from dshwatch.problems.findings import Outcome
 
 _COMPARED_ROWS = 200_000
 """How many of a copy's last rows are looked for. It bounds memory; the count of events covers the rest."""
-_RECORD_HEAD, _MAX_RECORD = 2048, 256 << 20
+_RECORD_HEAD = 2048
 _SEQ = re.compile(rb'"seq":\s*(\d{1,15})')
 
 
 class _Row(Struct, frozen=True, gc=False):
     type: str = ""
     time: float = 0
+    time0: float = 0
 
 
 _decode_row = msgspec.json.Decoder(_Row).decode
@@ -68,43 +70,26 @@ def holds(path: str, copy: str, identity: Callable[[bytes], Hashable] = hash) ->
     return not wanted
 
 
-class _RecordRow(Struct):
-    seq: int = -1
-
-
-class _Identity(Struct, rename="camel"):
-    created_at: int
-    format_version: int | None = None
-    cwd: str | None = None
-
-
-class _Record(Struct):
-    identity: _Identity
-    rows: dict[str, _RecordRow] = field(default_factory=dict)
-
-
-class _Document(Struct):
-    record: _Record
-
-
 def record_ahead(home: Home, outcome: Outcome) -> tuple[int, Stamp, bool] | None:
     """The events that the harness's cache has counted in this very log, if the log has fewer.
 
-    The harness flushes a log before it writes the record. With the count come the record's stamp, and whether
-    it names its format: if not, it may be from another generation.
+    The harness flushes a log before it writes the record. With the count come the record's stamp, and
+    whether it names its format: if not, it may be from another generation.
     """
     if not outcome.id or not (path := home.record(outcome.id)):
         return None
     try:
-        with open_regular(path) as file:
-            head = file.read(_RECORD_HEAD)
-            if max(map(int, _SEQ.findall(head)), default=outcome.events) < outcome.events:
-                return None
-            stamp = Stamp.of(os.fstat(file.fileno()))
-            record = jsontext.load_as(head + file.read(_MAX_RECORD), _Document).record
-    except (OSError, ValueError, RecursionError):
+        with open_regular(path) as file:  # a record can be huge, and its first row nearly always tells
+            seqs, stamp = _SEQ.findall(file.read(_RECORD_HEAD)), Stamp.of(os.fstat(file.fileno()))
+    except OSError:
         return None
-    identity, events = record.identity, max((row.seq for row in record.rows.values()), default=-1) + 1
-    same_format = identity.format_version in (None, outcome.format)
-    same_log = same_format and (identity.created_at, identity.cwd) == (outcome.created_at, outcome.cwd)
-    return (events, stamp, identity.format_version is not None) if same_log and events > outcome.events else None
+    if max(map(int, seqs), default=outcome.events) < outcome.events:
+        return None
+    if not (record := facts_of(home, outcome.id)) or record.highest_seq < outcome.events:
+        return None
+    identity = record.identity
+    if (identity.created_at, identity.cwd) != (outcome.created_at, outcome.cwd):
+        return None
+    if identity.format_version not in (None, outcome.format):
+        return None
+    return record.highest_seq + 1, stamp, identity.format_version is not None

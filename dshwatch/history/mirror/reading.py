@@ -137,7 +137,9 @@ class Mirror:
         with self._reading():
             ours = self.catalog.note("root") == root_name(self.settings.home)
             states = "state IN ('current', 'deleted')" if ours else "state = 'deleted'"
-            ids = {text_of(one) for (one,) in self.catalog.read(f"SELECT session FROM versions WHERE {states}")}
+            ids = {
+                text_of(one) for (one,) in self.catalog.read(f"SELECT session FROM versions WHERE {states}")
+            }
             if ids:
                 ids -= {folder.id for folder in listing.folders.values()}
             hidden = tuple(path + os.sep for path in listing.unreadable)
@@ -251,7 +253,8 @@ class Mirror:
         with self._reading():
             count = "SELECT count(DISTINCT session) FROM versions WHERE state = ?"
             protected, broken = (
-                sum(number for (number,) in self.catalog.read(count, state)) for state in ("current", "damaged")
+                sum(number for (number,) in self.catalog.read(count, state))
+                for state in ("current", "damaged")
             )
             if broken:
                 damaged = f"a copy of {plural(broken, 'session')} is damaged, and will not be used"
