@@ -1,81 +1,70 @@
-"""A conversation as Markdown or JSONL, from whatever rows can be read."""
+"""A whole conversation as a document, streamed from any log that can be partly read."""
 
-import re
+import time
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from dshwatch import jsontext
-from dshwatch.formats.lines import Json, Line, as_object, objects_in
+from dshwatch.formats.lines import Json, Line
 from dshwatch.formats.messages import message_of, plain_text, result_body
-from dshwatch.text import printable
+from dshwatch.transcript.entries import Entry, Part, Shown, arranged
+from dshwatch.transcript.reading import ROLES, Reading, read_whole
 
-_ROLES = {
-    "user/message": "user",
-    "steering/message": "user",
-    "assistant/message": "assistant",
-    "tool/result": "tool",
-    "system/message": "system",
-    "developer/message": "developer",
-}
+Format = Literal["markdown", "html", "jsonl"]
+SUFFIXES: dict[Format, str] = {"markdown": ".md", "html": ".html", "jsonl": ".jsonl"}
 
 
-def _entries(lines: Iterable[Line]) -> Iterator[Json]:
-    """Every message ever written, compacted ones too, and a note wherever rows are missing."""
-    expected = None
-    for line in lines:
-        if (seq := line.seq) is None:
-            continue
-        if expected is not None and seq > expected:
-            yield {"role": "gap", "seq": expected, "text": f"Events {expected} to {seq - 1} are missing."}
-        expected = seq + line.width
-        if role := _ROLES.get(line.type):
-            content = result_body(line).get("content")
-            entry = {
-                "role": role,
-                "seq": seq,
-                "time": line.row.get("time"),
-                "source": message_of(line).get("source"),
-            }
-            yield entry | {
-                "replaces": type(line.row.get("surfaceOp")) is dict,
-                "content": content,
-                "text": plain_text(content),
-            }
+class Export:
+    """`warnings` are things that the log itself cannot show, such as that it was once longer."""
+
+    def __init__(self, path: str, warnings: Iterable[str] = ()) -> None:
+        self._path = path
+        self._warnings = [Entry("gap", [Part("text", text)]) for text in warnings]
+        # A message is marked by what comes after it, so this reads the log a first time.
+        reading = Reading()
+        self.gaps = len(self._warnings) + sum(entry.kind == "gap" for entry in read_whole(path, reading))
+        self._replaced = reading.replacements.of
+
+    def _conversation(self) -> Iterator[Shown]:
+        yield from arranged(read_whole(self._path), self._replaced)
+        yield from arranged(self._warnings, {})
+
+    def render(self, kind: Format, title: str, facts: dict[str, str]) -> Iterator[str]:
+        if kind == "jsonl":
+            return (line + "\n" for line in map(_json_line, self._conversation()) if line)
+        facts = facts | {"Times": f"local ({time.strftime('%Z')})"}
+        if self.gaps:
+            facts["Incomplete"] = "part of this conversation is missing, and each place is marked"
+        if kind == "html":
+            from dshwatch.transcript.html import as_page
+
+            return as_page(self._conversation(), title, facts)
+        from dshwatch.transcript.markdown import as_document
+
+        return as_document(self._conversation(), title, facts)
 
 
-def as_jsonl(lines: Iterable[Line]) -> Iterator[str]:
-    return (jsontext.for_display(entry) + "\n" for entry in _entries(lines))
-
-
-def _inline(text: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>&#|!~])", r"\\\1", printable(str(text)))
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return (
-        f"{fence}\n{printable(text.replace(chr(13) + chr(10), chr(10)), keep=chr(10) + chr(9))}\n{fence}\n\n"
-    )
+def _json_line(shown: Shown) -> str:
+    entry = shown.entry
+    if entry.kind == "gap":
+        return jsontext.for_display({"role": "gap", "seq": entry.seq, "text": entry.text})
+    if not entry.recorded:
+        return ""
+    line = Line(entry.row)
+    content = result_body(line).get("content")
+    row: Json = {"role": ROLES.get(line.type), "seq": entry.seq, "time": line.row.get("time")}
+    row |= {"source": message_of(line).get("source"), "replaces": type(line.row.get("surfaceOp")) is dict}
+    try:
+        text = plain_text(content) or entry.text
+        return jsontext.for_display(row | {"content": content, "text": text, "replaced": shown.replaced})
+    except RecursionError:
+        return jsontext.for_display(
+            row | {"source": None, "content": None, "text": entry.text, "replaced": shown.replaced}
+        )
 
 
 def as_markdown(lines: Iterable[Line], title: str, session_id: str) -> Iterator[str]:
-    """Message text is fenced, so that markup in it is shown and never rendered or fetched."""
-    yield f"# {_inline(title)}\n\nSession {_inline(session_id)}\n\n"
-    for entry in _entries(lines):
-        if entry["role"] == "gap":
-            yield f"> {entry['text']}\n\n"
-            continue
-        source = as_object(entry["source"])
-        origin = source.get("plugin") or source.get("kind")
-        remarks = [_inline(origin)] if origin not in (None, "user", "model", "tool") else []
-        remarks += ["replaces earlier messages"] if entry["replaces"] else []
-        yield f"## {entry['role'].capitalize()}{' (' + ', '.join(remarks) + ')' if remarks else ''}\n\n"
-        blocks = objects_in(entry["content"]) or [{"type": "text", "text": entry["text"]}]
-        for block in blocks:
-            label = {"text": "", "reasoning": "Reasoning:\n\n", "tool-call": "Tool call:\n\n"}.get(
-                str(block.get("type"))
-            )
-            if label is None:
-                name = as_object(block.get("attachment")).get("name", "")
-                yield f"({_inline(block.get('type'))} {_inline(name)})\n\n"
-            if text := plain_text(block):
-                yield (label or "") + _fenced(text)
+    from dshwatch.home.reader import Batch
+    from dshwatch.transcript.markdown import as_document
+
+    return as_document(arranged(Reading().read(Batch(line.raw) for line in lines), {}), title, {})
