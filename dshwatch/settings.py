@@ -3,15 +3,23 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
+from dshwatch import platform
 from dshwatch.config import Config, ValidatorConfig, read_config
 from dshwatch.errors import UsageError
 from dshwatch.home.layout import Home
 from dshwatch.home.roots import find_roots
+from dshwatch.platform import folders, shell
 from dshwatch.state import state_folder
+
+if TYPE_CHECKING:
+    from dshwatch.platform.autostart import Autostart
+
+_DEFAULT_HOME = "~/.dsh"
 
 
 class Settings(Struct, frozen=True):
@@ -21,9 +29,18 @@ class Settings(Struct, frozen=True):
     """This home's private folder: index, queue, backups and audit record."""
     flags: tuple[str, ...]
     """The flags that give another dshwatch process these same settings."""
+    config_file: Path | None = None
+    """Where the config is, or would be."""
+    home_was_named: bool = True
 
     def command(self, *words: str) -> list[str]:
         return [sys.executable, "-P", "-m", "dshwatch", *self.flags, *words]
+
+    def service(self) -> "Autostart":
+        """This home's daemon as a service of the system, whether or not it is installed."""
+        from dshwatch.platform.autostart import Service
+
+        return platform.current.autostart(Service(self.state.name, self.state))
 
     def require_known(self) -> None:
         """For commands on our own state, which outlives the home."""
@@ -35,6 +52,12 @@ class Settings(Struct, frozen=True):
         home = self.home
         if home.sessions.is_dir():
             return
+        if not self.home_was_named and not home.root.is_dir():
+            raise UsageError(
+                f"found no DeepSeek Harness sessions: there is no {home.root}, and no desktop app's folder. "
+                "If they are elsewhere, name that folder with --home or $DSH_HOME. "
+                "To see what dshwatch does, on made-up sessions, run: dshwatch demo"
+            )
         if not home.root.is_dir() or home.sessions != home.root / "sessions":
             missing = home.sessions if home.root.is_dir() else home.root
             raise UsageError(f"{missing} is not a folder; name the harness's home with --home or $DSH_HOME")
@@ -42,13 +65,28 @@ class Settings(Struct, frozen=True):
             raise UsageError(f"{home.root} is not a harness home: it has no sessions folder")
 
 
-def xdg(kind: str, default: str) -> Path:
-    named = os.environ.get(f"XDG_{kind}_HOME", "")
-    return Path(named) if os.path.isabs(named) else Path.home() / default
-
-
 def _resolve(path: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _as_typed(path: str) -> str:
+    """Where locks go by name, the way that the user spells a path may be the harness's way too."""
+    return (
+        os.path.abspath(os.path.expanduser(path)) if platform.current.locks_by_name else str(_resolve(path))
+    )
+
+
+def _found_home(config_file: Path) -> str:
+    from dshwatch.home.discovery import find_homes
+
+    homes = find_homes(folders.state())
+    if len(homes) > 1:
+        choices = " or ".join(shell.join(["dshwatch", "--home", home, "scan"]) for home in homes)
+        raise UsageError(
+            f"found {len(homes)} harness homes. Name one, as in: {choices} "
+            f"(to keep to one, set `home` in {config_file})"
+        )
+    return homes[0] if homes else _DEFAULT_HOME
 
 
 def load_settings(
@@ -59,19 +97,32 @@ def load_settings(
     store: str | None = None,
     dsh: str | None = None,
     no_validator: bool = False,
+    find_home: bool = True,
 ) -> Settings:
-    path = (
-        Path(config_file).expanduser() if config_file else xdg("CONFIG", ".config") / "dshwatch/config.toml"
-    )
+    """Without `find_home`, as for a command that needs none, a home that is not named is ~/.dsh."""
+    path = Path(config_file).expanduser() if config_file else folders.config_file()
     config = read_config(path, required=bool(config_file))
     validator = ValidatorConfig(config.validator.enabled and not no_validator, dsh or config.validator.dsh)
-    root = _resolve(home or os.environ.get("DSH_HOME", "").strip() or config.home or "~/.dsh")
-    named = (sessions or config.sessions, store or config.store)
-    roots = find_roots(root, *(_resolve(one) if one else None for one in named))
-    flags = ["--home", str(root)]
+    named = home or os.environ.get("DSH_HOME", "").strip() or config.home
+    typed = named or (_found_home(path) if find_home else _DEFAULT_HOME)
+    root, typed_sessions = _resolve(typed), sessions or config.sessions
+    roots = find_roots(
+        root, *(_resolve(one) if one else None for one in (typed_sessions, store or config.store))
+    )
+    spelling = _as_typed(typed_sessions or os.path.join(typed, "sessions"))
+    if hasattr(roots, "spellings"):
+        roots = msgspec.structs.replace(roots, spellings=(*roots.spellings, spelling))
+    flags = ["--home", _as_typed(typed)]
     for flag, value in (("--config", config_file), ("--sessions", sessions), ("--store", store)):
-        flags += [flag, str(_resolve(value))] if value else []
-    flags += ["--dsh", dsh] if dsh else []
+        flags += [flag, _as_typed(value)] if value else []
+    if dsh:  # a service runs in another folder
+        flags += ["--dsh", os.path.abspath(os.path.expanduser(dsh)) if os.path.dirname(dsh) else dsh]
     flags += ["--no-validator"] if no_validator else []
-    state = state_folder(xdg("STATE", ".local/state") / "dshwatch", root)
-    return Settings(msgspec.structs.replace(config, validator=validator), roots, state, tuple(flags))
+    return Settings(
+        msgspec.structs.replace(config, validator=validator),
+        roots,
+        state_folder(folders.state(), root, roots.sessions),
+        tuple(flags),
+        path,
+        bool(named),
+    )

@@ -1,28 +1,63 @@
 """Whether a harness uses the home, and which sessions it has open, seen without taking any lock."""
 
 import os
+from collections.abc import Iterable
 
-from dshwatch.home import processes
+from dshwatch import platform
+from dshwatch.home import known_homes, processes
 from dshwatch.home.layout import Folder, Home, Listing
-from dshwatch.platform import locks
+from dshwatch.home.processes import Process
+from dshwatch.platform.base import UNKNOWN_PID
 from dshwatch.platform.files import Stamp
+from dshwatch.platform.processes import describe
+
+
+def spellings(home: Home, running: Iterable[Process] = ()) -> list[str]:
+    """Each way in which a harness may spell the sessions root, where its locks depend on that. Ours is first."""
+    if not platform.current.locks_by_name:
+        return [str(home.sessions)]
+    user = os.path.expanduser("~")
+    homes = [str(home.root), os.environ.get("DSH_HOME", ""), known_homes.default_home(user)]
+    homes += [
+        *known_homes.app_homes(os.environ, user),
+        *(one for process in running for one in process.homes),
+    ]
+    roots = [
+        *getattr(home, "spellings", ()),
+        *(os.path.join(os.path.expanduser(one), "sessions") for one in homes if one),
+    ]
+    same = [os.path.abspath(root) for root in roots if processes.same_folder(root, home.sessions)]
+    return list(dict.fromkeys([str(home.sessions), *same]))
+
+
+def blind_spot(home: Home) -> str:
+    return next(
+        filter(None, (platform.current.blind_spot(str(one)) for one in (home.sessions, home.root))), ""
+    )
 
 
 class Activity:
     def __init__(self, home: Home) -> None:
-        self.processes = processes.harnesses(home.root)
-        self.locks = locks.held_locks(home.sessions)
+        self.processes = processes.harnesses(home)
+        self.unknown = blind_spot(home)
+        """Why a harness could be running unseen, or nothing."""
+        pids = [process.pid for process in self.processes]
+        self._locks = platform.current.view_locks(spellings(home, self.processes), pids)
+        self.locks = platform.current.lock_table(str(home.sessions))
 
-    def is_live(self, folder: Folder, stamp: Stamp | None) -> bool:
-        """Releases that write v0 take no lock: it counts that a running one may have written it."""
-        if folder.lock in self.locks:
+    def is_live(self, folder: Folder, stamp: Stamp | None) -> bool | None:
+        """None if it cannot be told. Releases that write v0 take no lock: it counts that one may have written it."""
+        if self._locks.is_held(folder.path, folder.lock):
             return True
-        if not self.processes or not stamp or os.path.basename(folder.log).startswith("session.v"):
-            return False
-        return stamp.modified / 1e9 >= min(process.started for process in self.processes)
+        if self.processes and stamp and not os.path.basename(folder.log).startswith("session.v"):
+            if stamp.modified / 1e9 >= min(process.started for process in self.processes):
+                return True
+        return False if self._locks.complete and not self.unknown else None
 
     def users(self, listing: Listing) -> dict[int, str]:
         """By pid, a name for each process that uses the home."""
-        holders = {pid: listing.locks[inode] for inode, pid in self.locks.items() if inode in listing.locks}
-        named = {pid: f"{processes.describe(pid)}, which holds {lock}" for pid, lock in holders.items()}
+        holders = self._locks.holders(listing.folders, listing.locks)
+        if self.processes:
+            holders.pop(UNKNOWN_PID, None)
+        named = {pid: f"{describe(pid)}, which holds {lock}" for pid, lock in holders.items()}
         return named | {process.pid: str(process) for process in self.processes}

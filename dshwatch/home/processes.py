@@ -1,120 +1,123 @@
-"""Which harness processes are running, and on what home. It reads /proc, and sees none on other systems."""
+"""Which harnesses are running, and on what home."""
 
-import contextlib
-import itertools
 import os
-import re
-import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
-_RUNTIME = re.compile(r"deepseek-harness-sdk-runtime(?!.*-rg$)|dsh$")
-_INTERPRETER = re.compile(r"node|bun|deno|python")
-_VIEWER = re.compile(r"(n?vim?|nano|emacs|code|less|more|cat|head|tail|e?grep|rg)$")
-_ENTRY_POINT = "@deepseek-ai/dsh/lib/bin.js"
-_TAKES_A_VALUE = ("-r", "--require", "--import", "--loader", "--env-file", "-X", "-W")
-_DESKTOP = re.compile(r"deepseek[-_ ]?harness(?!-sdk)|dsh[-_ ]?desktop", re.IGNORECASE)
-_BUNDLED = re.compile(r"\.asar|/resources/app", re.IGNORECASE)
+from dshwatch.errors import DshwatchError
+from dshwatch.home import known_homes
+from dshwatch.home.layout import Home
+from dshwatch.home.programs import Kind, Match, environment_of, recognise
+from dshwatch.home.roots import find_roots
+from dshwatch.platform import processes
+from dshwatch.platform.children import is_running
+from dshwatch.platform.processes import Inspected
 
 
 class Process(Struct, frozen=True):
     pid: int
     program: str
     started: float
-    home: str | None
-    """None if it cannot be told."""
+    homes: tuple[str, ...]
+    """Those that it may use, spelt as it has them. Empty if that cannot be told."""
+    kind: Kind = Kind.HARNESS
+    user_folder: str | None = None
+    """What `~` is to it."""
 
     def __str__(self) -> str:
-        remark = "" if self.home else ", whose home cannot be told"
-        return f"{os.path.basename(self.program)} (pid {self.pid}{remark})"
+        name = os.path.basename(self.program)
+        remark = "" if self.homes else ", whose home cannot be told"
+        if self.kind is Kind.SUSPECT:
+            remark = ", a Node program that was given this home and hides its command line"
+        return f"{'dsh' if name in ('bin.js', 'bin.ts') else name} (pid {self.pid}{remark})"
 
 
-def _command_line(pid: int) -> list[str]:
-    """Empty for a zombie, as for a process that is gone."""
-    try:
-        with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
-            line = os.fsdecode(file.read(4096)).rstrip("\0")
-    except OSError:
-        return []
-    return line.split("\0") if line else []
-
-
-def describe(pid: int) -> str:
-    words = _command_line(pid)
-    return f"{os.path.basename(words[0])} (pid {pid})" if words else f"pid {pid}"
-
-
-def is_running(pid: int) -> bool:
-    return bool(_command_line(pid))
-
-
-def _script(words: list[str]) -> str:
-    pairs = itertools.pairwise(words)
-    return next((word for flag, word in pairs if not word.startswith("-") and flag not in _TAKES_A_VALUE), "")
-
-
-def _recognise(pid: int) -> tuple[str, bool] | None:
-    """The harness's program, and whether it is part of a desktop bundle, which has a home of its own."""
-    words = _command_line(pid)
-    name, script = os.path.basename(words[0]) if words else "", _script(words)
-    if _RUNTIME.match(name):
-        return words[0], bool(_BUNDLED.search(words[0]))
-    if _DESKTOP.search(name) or (name.startswith("electron") and _DESKTOP.search(script)):
-        return words[0], True
-    if _INTERPRETER.match(name) and script:
-        real = os.path.realpath(os.path.join(f"/proc/{pid}/cwd", script))
-        if os.path.basename(script) == "dsh" or real.endswith(_ENTRY_POINT):
-            return os.path.join(f"/proc/{pid}/cwd", script), bool(_BUNDLED.search(real))
-    elif script.endswith(_ENTRY_POINT) and not _VIEWER.match(name):
-        return words[0], True
-    return None
-
-
-def _inspect(pid: int, program: str, bundled: bool, owners: set[int]) -> Process | None:
-    folder = Path(f"/proc/{pid}")
-    status = dict(re.findall(r"(?m)^(Uid|PPid):\s+(\d+)", (folder / "status").read_text(errors="replace")))
-    if int(status["Uid"]) not in owners:
+def _named_home(process: Inspected, default: str = "") -> str | None:
+    """As the harness resolves it."""
+    environment = environment_of(process)
+    if environment is None:
         return None
-    ticks = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[19])
-    booted = int(re.findall(r"btime (\d+)", Path("/proc/stat").read_text())[0])
-    home = None
-    with contextlib.suppress(PermissionError):
-        pairs = os.fsdecode((folder / "environ").read_bytes()).split("\0")
-        environment = dict(pair.split("=", 1) for pair in pairs if "=" in pair)
-        named = environment.get("DSH_HOME", "").strip()
-        if not named and is_harness(int(status["PPid"])):
-            return None  # a harness's own helper, which is given no DSH_* variable
-        named = named or ("" if bundled else "~/.dsh")
-        if named.startswith("~"):
-            named = environment.get("HOME", "") and environment["HOME"] + named[1:]
-        home = os.path.realpath(folder / "cwd" / named) if named else None
-    return Process(pid, program, booted + ticks / os.sysconf("SC_CLK_TCK"), home)
+    named = environment["DSH_HOME"] if environment.get("DSH_HOME", "").strip() else default
+    if named == "~" or named.startswith(("~/", "~\\")):
+        return process.user_folder and os.path.normpath(os.path.join(process.user_folder, named[2:]))
+    return process.absolute(named) if named else None
 
 
-def _same_folder(one: str, other: Path) -> bool:
+def _homes_of_app(app: Inspected, match: Match, others: list[tuple[Inspected, Match]]) -> list[str]:
+    """The harness that an app has started tells its home. Without one, the app's usual folders do."""
+    started = [(process, its) for process, its in others if app.pid in process.ancestors]
+    homes = [_named_home(one, "~/.dsh" if its.kind is Kind.HARNESS else "") for one, its in started]
+    own, folder = _named_home(app), app.user_folder
+    inherited_only = all(home in (None, own) for home in homes)
+    if inherited_only and folder:  # an app need not heed a $DSH_HOME that it was started with
+        homes += [own, *known_homes.app_homes(app.environment or {}, folder, match.program)]
+    return [home for home in homes if home]
+
+
+def running(owner_of: Path | None = None) -> list[Process]:
+    """The harnesses of this user, and of the owner of a folder. A desktop app counts once."""
+    matches = ((process, recognise(process)) for process in processes.inspect(sorted(processes.pids())))
+    mine = [(process, match) for process, match in matches if match and process.runs_as_user(owner_of)]
+    apps = {process.pid for process, match in mine if match.kind is Kind.APP}
+    found = []
+    for process, match in mine:
+        if match.kind is not Kind.APP:
+            homes = list(filter(None, [_named_home(process, "~/.dsh")]))
+        elif apps.isdisjoint(process.ancestors):
+            homes = _homes_of_app(process, match, mine)
+        elif not (homes := list(filter(None, [_named_home(process)]))) or _is_window(process):
+            continue
+        distinct = tuple(dict.fromkeys(homes))
+        one = Process(process.pid, match.program, process.started, distinct, match.kind, process.user_folder)
+        if any(processes.inspect([process.pid])):  # what has ended meanwhile has no home to tell
+            found.append(one)
+    return found
+
+
+def _is_window(process: Inspected) -> bool:
+    line = " ".join(process.words)
+    return "--type=" in line and "node.mojom" not in line
+
+
+def same_folder(one: str | Path, other: str | Path) -> bool:
     try:
         return os.path.samefile(one, other)
     except OSError:
-        return one == str(other)
+        return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _writes_in(other: str, home: Home) -> bool:
+    """Whether a harness on the home `other` writes where this home keeps things."""
+    if same_folder(other, home.root):
+        return True
+    try:
+        theirs = find_roots(Path(os.path.realpath(other)))
+    except (DshwatchError, OSError):
+        return True
+    return same_folder(theirs.sessions, home.sessions) or same_folder(theirs.storages, home.storages)
+
+
+def harnesses(home: Home) -> list[Process]:
+    """Those that use `home`, or may."""
+    return [
+        process
+        for process in running(home.root)
+        if not process.homes or any(_writes_in(other, home) for other in process.homes)
+    ]
+
+
+def any_harness_among(pids: Iterable[int]) -> bool:
+    return any(map(recognise, processes.inspect(pids)))
 
 
 def all_pids() -> set[int]:
-    return set(map(int, filter(str.isdecimal, os.listdir("/proc")))) if sys.platform == "linux" else set()
+    return processes.pids()
 
 
 def is_harness(pid: int) -> bool:
-    return _recognise(pid) is not None
+    return any_harness_among([pid])
 
 
-def harnesses(home: Path) -> list[Process]:
-    """The harness processes of this user, or of the home's owner, that use `home` or may."""
-    found = []
-    for pid in sorted(all_pids()):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it ended meanwhile
-            if recognised := _recognise(pid):
-                owners = {os.getuid(), home.stat().st_uid} if home.exists() else {os.getuid()}
-                process = _inspect(pid, *recognised, owners)
-                if process and is_running(pid) and (process.home is None or _same_folder(process.home, home)):
-                    found.append(process)
-    return found
+__all__ = ["Process", "all_pids", "harnesses", "is_harness", "is_running"]

@@ -1,5 +1,6 @@
 """Durable file operations."""
 
+import contextlib
 import errno
 import hashlib
 import io
@@ -11,7 +12,11 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
+from dshwatch import platform
+
 Content = bytes | Path
+_INODE_RANGE = 2**63 - 25
+"""A prime. ReFS has file ids of 128 bits, which neither SQLite nor MessagePack stores."""
 
 
 def reading(content: Content) -> BinaryIO:
@@ -50,16 +55,54 @@ def create_private(path: Path) -> BinaryIO:
 
 def sync(file: BinaryIO) -> None:
     file.flush()
-    os.fsync(file.fileno())
+    platform.current.flush(file.fileno())
 
 
 def sync_folder(path: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    platform.current.flush_folder(path)
+
+
+def swap(temporary: Path, path: Path) -> None:
+    """Rename a file or folder in one step, over a file that is there. A scanner's brief hold is waited out."""
+    platform.current.swap(temporary, path)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, if it is there. A scanner's brief hold is waited out."""
+    with contextlib.suppress(FileNotFoundError):
+        platform.current.remove(path)
+
+
+def give_to_owner(path: Path) -> None:
+    """What root creates in a user's home must stay that user's."""
+    platform.current.copy_owner(path, path.parent.stat())
+
+
+def free_bytes(path: Path) -> int:
+    """On the disk that holds `path`, or would."""
+    import shutil
+
+    return shutil.disk_usage(next(one for one in (path, *path.absolute().parents) if one.is_dir())).free
+
+
+def can_access(path: str | Path, write: bool = False) -> bool:
+    """Whether this user may read an existing file or list a folder, and with `write` also change it."""
+    return platform.current.can_access(os.fspath(path), write)
+
+
+def fix_access_command(path: str | Path) -> str:
+    """What to type to get back a file or folder that `can_access` denies, with all that is in it."""
+    return platform.current.fix_access_command(os.fspath(path))
+
+
+def same_name(one: str, other: str) -> bool:
+    """Whether two paths are equal, or differ only in case on a file system that ignores it."""
+    if one == other or one.casefold() != other.casefold():
+        return one == other
+    try:
+        return os.path.samestat(os.lstat(one), os.lstat(other))
+    except OSError:
+        return False
 
 
 def temporary_for(path: Path) -> Path:
@@ -72,25 +115,25 @@ def write_temporary(
 ) -> Path:
     """Write what is to replace `path` beside it, all the way to the disk. A rename then swaps it in whole."""
     temporary = temporary_for(path)
-    temporary.unlink(missing_ok=True)
+    remove(temporary)
     with reading(content) as source, create_private(temporary) as file:
         file.writelines(blocks(source))
         os.chmod(temporary, mode)
-        if owner and os.geteuid() == 0:
-            os.chown(temporary, owner.st_uid, owner.st_gid)
+        if owner:
+            platform.current.copy_owner(temporary, owner)
         sync(file)
     return temporary
 
 
 def replace(path: Path, content: Content) -> None:
     """After a crash at any point, `path` holds either its old bytes or all of the new."""
-    os.replace(write_temporary(path, content), path)
+    swap(write_temporary(path, content), path)
     sync_folder(path.parent)
 
 
 def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
-    """Open for reading without ever waiting on a FIFO or a device."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+    """Open for reading, without waiting on a FIFO or keeping others from writing or deleting the file."""
+    descriptor = platform.current.open_to_read(os.fspath(path))
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
@@ -104,10 +147,14 @@ class Stamp(Struct, frozen=True, array_like=True, gc=False):
     size: int
     modified: int
     changed: int
+    """0 on Windows, where stat's `ctime` is the time of creation."""
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        """Not for the stat of a `DirEntry`, which on Windows lacks the inode and may be out of date."""
+        if platform.current.has_change_time:
+            return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(status.st_ino % _INODE_RANGE, status.st_size, status.st_mtime_ns, 0)
 
 
 def stamp_of(path: str | Path) -> Stamp | None:
@@ -120,6 +167,11 @@ def stamp_of(path: str | Path) -> Stamp | None:
 def private_folder(path: Path) -> Path:
     """Create a folder of ours, and its missing parents, for this user alone."""
     if not path.is_dir():
-        private_folder(path.parent)
-        path.mkdir(0o700, exist_ok=True)
+        if path.parent != path:  # a drive that is not there
+            private_folder(path.parent)
+        try:
+            platform.current.make_private_folder(path)
+        except FileExistsError:
+            if not path.is_dir():
+                raise
     return path

@@ -1,47 +1,52 @@
-"""File locks as the harness takes them on Linux. Elsewhere none is seen, and none can be taken."""
+"""Lock files of our own. The harness's locks are taken through `home.guard`."""
 
 import contextlib
 import os
-import re
-import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from dshwatch.errors import RefusedError
-
-
-def require_linux() -> None:
-    if sys.platform != "linux":
-        raise RefusedError("this needs Linux: dshwatch cannot take the harness's lock on this system")
+from dshwatch import platform
 
 
 @contextlib.contextmanager
-def exclusive(path: Path, create: bool = True) -> Iterator[None]:
-    """Hold a `flock` as the harness does. Raise BlockingIOError at once if someone else has it."""
-    require_linux()
-    import fcntl
-
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (os.O_CREAT if create else 0), 0o600)
+def exclusive(path: Path) -> Iterator[None]:
+    """Hold a lock that ends with this process. Raise BlockingIOError at once if someone else has it."""
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError:
+        if not path.is_file():
+            raise
+        descriptor = os.open(path, os.O_RDONLY)  # enough for a lock on a local disk that has turned read-only
+    try:
+        platform.current.lock_file(descriptor)
         if not os.path.samestat(os.fstat(descriptor), os.stat(path)):
             raise BlockingIOError
-        yield
+        with contextlib.suppress(OSError):  # on a full disk the lock still holds, with no name on it
+            platform.current.sign_lock(descriptor)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                if os.fstat(descriptor).st_size:
+                    os.ftruncate(descriptor, 0)
     finally:
         os.close(descriptor)
 
 
+def holder(path: Path) -> int | None:
+    """The pid that holds a lock taken with `exclusive`, seen without taking it."""
+    return platform.current.lock_holder(path)
+
+
+def as_harness(folder: Path) -> AbstractContextManager[None]:
+    """Hold a session just as a harness does, so that it counts as open."""
+    return platform.current.hold_sessions([str(folder.parent.parent)], [str(folder)], as_harness=True)
+
+
+def require_linux() -> None:
+    pass
+
+
 def held_locks(near: Path) -> dict[int, int]:
-    """The pid that holds each locked inode on the file system of `near`, seen without taking a lock."""
-    try:
-        table, device = Path("/proc/locks").read_text(), near.stat().st_dev
-    except OSError:
-        return {}
-    held = {}
-    for pid, major, minor, inode in re.findall(
-        r"(?m)^\d+: FLOCK +\w+ +\w+ +(-?\d+) (\w+):(\w+):(\d+)", table
-    ):
-        # On overlayfs and btrfs, stat gives a made-up device, with major number 0.
-        if not os.major(device) or device == os.makedev(int(major, 16), int(minor, 16)):
-            held[int(inode)] = int(pid)
-    return held
+    return platform.current.lock_table(str(near))

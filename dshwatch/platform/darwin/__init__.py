@@ -1,0 +1,53 @@
+"""macOS. It imports on Linux too, where its tests run."""
+
+import errno
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+assert sys.platform != "win32"
+
+from dshwatch.platform.posix import Posix
+
+if TYPE_CHECKING:
+    from dshwatch.platform.autostart import Autostart, Service
+    from dshwatch.platform.notices import Desktop
+
+F_FULLFSYNC = 51
+
+
+class Darwin(Posix):
+    def flush(self, descriptor: int) -> None:
+        """Here `fsync` stops at the drive's cache. It is all that network and some foreign volumes offer."""
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
+                raise
+            os.fsync(descriptor)
+
+    def own_folders(self) -> tuple[Path, Path]:
+        from platformdirs.macos import MacOS
+
+        folders = MacOS("dshwatch")
+        return folders.user_config_path, folders.user_state_path / "state"
+
+    def application_data(self, environment: Mapping[str, str], user_folder: str) -> str:
+        return os.path.join(user_folder, "Library", "Application Support")
+
+    def is_system_program(self, program: str) -> bool:
+        return program.startswith(("/System/", "/usr/libexec/", "/usr/sbin/"))
+
+    def desktop(self) -> "Desktop":
+        from dshwatch.platform.darwin.desktop import NotificationCenter
+
+        return NotificationCenter()
+
+    def autostart(self, service: "Service") -> "Autostart":
+        from dshwatch.platform.darwin.autostart import LaunchAgent
+
+        return LaunchAgent(service)

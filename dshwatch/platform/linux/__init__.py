@@ -1,0 +1,108 @@
+"""Linux, with WSL. What every scan asks is read straight from /proc, so that it need not import psutil."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dshwatch.platform.base import LockView, Running
+
+assert sys.platform != "win32"
+
+from dshwatch.platform.posix import InodeView, Posix
+
+if TYPE_CHECKING:
+    from dshwatch.platform.autostart import Autostart, Service
+    from dshwatch.platform.notices import Desktop
+
+_WINDOWS_FILE_SYSTEMS = ("drvfs", "9p", "virtiofs")
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
+
+
+def file_system_of(path: str, mounts: str) -> str:
+    """The type of the deepest mount above `path`, in a table like /proc/mounts."""
+    types = {}
+    for place, kind in re.findall(r"(?m)^\S+ (\S+) (\S+)", mounts):
+        types[re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), place)] = kind
+    return next((types[str(one)] for one in (Path(path), *Path(path).parents) if str(one) in types), "")
+
+
+class Linux(Posix):
+    def _flocks(self, near: str) -> list[tuple[int, int, bool]]:
+        """The inode and pid of each lock on the file system of `near`, and whether it is exclusive."""
+        try:
+            device = os.stat(near).st_dev
+        except OSError:
+            return []
+        rows = re.findall(r"(?m)^\d+: FLOCK +\w+ +(\w+) +(-?\d+) (\w+):(\w+):(\d+)", _read("/proc/locks"))
+        return [
+            (int(inode), int(pid), kind == "WRITE")
+            for kind, pid, major, minor, inode in rows
+            # On overlayfs and btrfs, stat gives a made-up device, with major number 0.
+            if not os.major(device) or device == os.makedev(int(major, 16), int(minor, 16))
+        ]
+
+    def lock_table(self, near: str) -> dict[int, int]:
+        return {inode: pid for inode, pid, _ in self._flocks(near)}
+
+    def sign_lock(self, descriptor: int) -> None:
+        """The kernel lists the holder."""
+
+    def lock_holder(self, path: Path) -> int | None:
+        try:
+            return self.lock_table(str(path)).get(path.stat().st_ino)
+        except OSError:
+            return None
+
+    def view_locks(self, roots: Sequence[str], harness_pids: Sequence[int]) -> LockView:
+        if not os.path.exists("/proc/locks"):  # as in WSL 1 and some sandboxes
+            return super().view_locks(roots, harness_pids)
+        flocks, ours = self._flocks(roots[0]), set()
+        with contextlib.suppress(OSError):
+            root = os.stat(roots[0]).st_ino
+            ours = {pid for inode, pid, exclusive in flocks if inode == root and not exclusive}
+        return InodeView({inode: pid for inode, pid, _ in flocks if pid not in ours})
+
+    def blind_spot(self, path: str) -> str:
+        in_wsl = "microsoft" in os.uname().release.lower() or "WSL_DISTRO_NAME" in os.environ
+        if in_wsl and file_system_of(path, _read("/proc/mounts")) in _WINDOWS_FILE_SYSTEMS:
+            return (
+                f"{path} is on a Windows drive, and a harness that runs on Windows cannot be seen from WSL. "
+                "Use dshwatch for Windows on this home"
+            )
+        return ""
+
+    def pids(self) -> set[int]:
+        return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
+
+    def is_running(self, pid: int) -> bool:
+        return _read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+
+    def running(self, pids: Iterable[int]) -> Iterator[Running]:
+        for pid in pids:
+            if line := _read(f"/proc/{pid}/cmdline"):
+                try:
+                    program = os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
+                except OSError:
+                    program = ""
+                yield Running(pid, program, line.rstrip("\0").split("\0"))
+
+    def desktop(self) -> "Desktop":
+        from dshwatch.platform.linux.desktop import FreeDesktop
+
+        return FreeDesktop()
+
+    def autostart(self, service: "Service") -> "Autostart":
+        from dshwatch.platform.linux.autostart import UserUnit
+
+        return UserUnit(service)

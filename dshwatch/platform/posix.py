@@ -1,0 +1,151 @@
+"""What Linux and macOS share."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dshwatch.platform.base import LOCK_NAME, LockView, System
+
+assert sys.platform != "win32"
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+    import psutil
+
+
+class InodeView(LockView):
+    def __init__(self, table: dict[int, int], complete: bool = True) -> None:
+        self._table, self.complete = table, complete
+
+    def is_held(self, folder: str, inode: int) -> bool:
+        return inode in self._table
+
+    def holders(self, folders: Iterable[str], lock_files: Mapping[int, str]) -> dict[int, str]:
+        return {pid: lock_files[inode] for inode, pid in self._table.items() if inode in lock_files}
+
+
+class Posix(System):
+    def open_to_read(self, path: str) -> int:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+    def flush(self, descriptor: int) -> None:
+        os.fsync(descriptor)
+
+    def flush_folder(self, path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            self.flush(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def swap(self, source: Path, target: Path) -> None:
+        os.replace(source, target)
+
+    def remove(self, path: Path) -> None:
+        os.unlink(path)
+
+    def make_private_folder(self, path: Path) -> None:
+        os.mkdir(path, 0o700)
+
+    def copy_owner(self, path: Path, owner: os.stat_result) -> None:
+        if os.geteuid() == 0:
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+    def can_access(self, path: str, write: bool) -> bool:
+        mode = os.R_OK | (os.W_OK if write else 0) | (os.X_OK if os.path.isdir(path) else 0)
+        return os.access(path, mode, effective_ids=os.access in os.supports_effective_ids)
+
+    def fix_access_command(self, path: str) -> str:
+        modes = self.join_command(["chmod", "-R", "u+rwX", path])
+        with contextlib.suppress(OSError):
+            if os.stat(path).st_uid == os.geteuid():
+                return modes
+        return f'sudo chown -R "$(id -un)" {self.join_command([path])} && {modes}'
+
+    def own_folders(self) -> tuple[Path, Path]:
+        return Path.home() / ".config/dshwatch", Path.home() / ".local/state/dshwatch"
+
+    def user_folder(self, environment: Mapping[str, str]) -> str:
+        return environment.get("HOME", "")
+
+    def application_data(self, environment: Mapping[str, str], user_folder: str) -> str:
+        return environment.get("XDG_CONFIG_HOME") or os.path.join(user_folder, ".config")
+
+    def lock_file(self, descriptor: int) -> None:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def view_locks(self, roots: Sequence[str], harness_pids: Sequence[int]) -> LockView:
+        """A harness keeps a session's lock file open exactly as long as it holds the lock."""
+        import psutil
+
+        table, complete = {}, True
+        for pid in harness_pids:
+            try:
+                paths = [file.path for file in psutil.Process(pid).open_files()]
+            except psutil.NoSuchProcess:
+                continue
+            except (psutil.AccessDenied, OSError):
+                complete = False
+                continue
+            for path in paths:
+                with contextlib.suppress(OSError):
+                    if os.path.basename(path) == LOCK_NAME:
+                        table[os.stat(path).st_ino] = pid
+        return InodeView(table, complete)
+
+    def find_held(self, roots: Sequence[str], folders: Iterable[str]) -> str | None:
+        from dshwatch.platform import flocks
+
+        return flocks.find_held(roots[0], folders)
+
+    def hold_sessions(
+        self, roots: Sequence[str], folders: Sequence[str], as_harness: bool = False
+    ) -> AbstractContextManager[None]:
+        from dshwatch.platform import flocks
+
+        return flocks.hold(None if as_harness else roots[0], folders)
+
+    def runs_as_user(self, process: "psutil.Process", folder: Path | None) -> bool:
+        owners = {os.getuid()}
+        with contextlib.suppress(OSError):
+            owners |= {folder.stat().st_uid} if folder else set()
+        return process.uids().real in owners
+
+    def find_program(self, name: str) -> str | None:
+        places = [name] if os.sep in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
+        return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), None)
+
+    def start(self, words: Sequence[str], options: dict[str, Any]) -> "Popen[Any]":
+        import subprocess
+
+        return subprocess.Popen(words, start_new_session=True, **options)
+
+    def stop(self, process: "Popen[Any]", grace: float) -> None:
+        import signal
+        import subprocess
+
+        # macOS answers EPERM for a group in which only zombies are left.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if grace:
+                os.killpg(process.pid, signal.SIGTERM)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(grace)
+            os.killpg(process.pid, signal.SIGKILL)
+
+    def on_stop_request(self, handler: Callable[[], None]) -> None:
+        import signal
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: handler())
+
+    def join_command(self, words: Sequence[str]) -> str:
+        import shlex
+
+        return shlex.join(words)
