@@ -39,8 +39,8 @@ def _describe_mirror(settings: Settings) -> None:
         return
     say(f"It keeps a mirror, a private copy of every session, in {settings.state / 'mirror'}")
     say(
-        f"What is deleted, cut or rewritten stays there for {mirror.keep_days:g} days. To turn the mirror off, "
-        f"put these lines in {settings.config_file}, and install the service again:"
+        f"What is deleted, cut or rewritten stays there for {mirror.keep_days:g} days. "
+        f"To turn the mirror off, put these lines in {settings.config_file}, and install the service again:"
     )
     say("[mirror]", 2)
     say("enabled = false", 2)
@@ -65,9 +65,7 @@ def install(settings: Settings, args: Namespace) -> int:
             warn(f"the daemon did not start; its log says why: {service.log}")
             code = 4
         elif pid == earlier:
-            say(
-                f"A daemon that you started (pid {pid}) is watching already. The service starts at the next logon."
-            )
+            say(f"Your own daemon (pid {pid}) is watching already. The service starts at the next logon.")
         else:
             say(f"It is running, and starts at each logon. Its log: {service.log}", wrap=False)
     _describe_mirror(settings)

@@ -13,7 +13,7 @@ from dshwatch.platform.processes import describe
 
 
 def spellings(home: Home, running: Iterable[Process] = ()) -> list[str]:
-    """Each way in which a harness may spell the sessions root, where its locks depend on that. Ours is first."""
+    """Each way that a harness may spell the sessions root, if its locks depend on that. Ours is first."""
     if not platform.current.locks_by_name:
         return [str(home.sessions)]
     user = os.path.expanduser("~")
@@ -46,12 +46,12 @@ class Activity:
         self.locks = platform.current.lock_table(str(home.sessions))
 
     def is_live(self, folder: Folder, stamp: Stamp | None) -> bool | None:
-        """None if it cannot be told. Releases that write v0 take no lock: it counts that one may have written it."""
+        """None if it cannot be told. The oldest releases take no lock: it counts that one may have written."""
         if self._locks.is_held(folder.path, folder.lock):
             return True
-        if self.processes and stamp and not os.path.basename(folder.log).startswith("session.v"):
-            if stamp.modified / 1e9 >= min(process.started for process in self.processes):
-                return True
+        recent = stamp and any(stamp.modified / 1e9 >= process.started for process in self.processes)
+        if recent and not os.path.basename(folder.log).startswith("session.v"):
+            return True
         return False if self._locks.complete and not self.unknown else None
 
     def users(self, listing: Listing) -> dict[int, str]:

@@ -16,6 +16,7 @@ from dshwatch.platform import files
 from dshwatch.platform.base import UNKNOWN_PID
 from dshwatch.platform.processes import describe
 
+_QUIT_APP = "Quit it from its icon in the tray or menu bar, where it lives on after its window closes"
 _PROOF_SECONDS = 2
 _PROOF_SHARE = 0.05
 """Trying every lock is repeated after `_PROOF_SECONDS`, but takes no more than this share of the time."""
@@ -84,7 +85,7 @@ class Guard:
 
 
 def running(who: str, is_app: bool = False) -> HarnessRunningError:
-    stop = "Quit it from its icon in the tray or menu bar, where it lives on after its window closes"
+    stop = _QUIT_APP if is_app else "Stop it"
     return HarnessRunningError(
-        f"the harness is using this home: {who}. {stop if is_app else 'Stop it'}, then run `dshwatch run-pending`"
+        f"the harness is using this home: {who}. {stop}, then run `dshwatch run-pending`"
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -57,7 +58,7 @@ def _start_of(path: str) -> bytes | None:
 
 def _scripts(words: list[str]) -> Iterator[str]:
     """The words that may name the script. One that follows a flag may only be that flag's value."""
-    for previous, word in zip(words, words[1:], strict=False):
+    for previous, word in itertools.pairwise(words):
         if not word.startswith("-") and not _RUNNER.search(word):
             yield word
             if not previous.startswith("-") or "=" in previous:

@@ -35,7 +35,7 @@ class Running(NamedTuple):
 
 
 class LockView(ABC):
-    """Which sessions a harness holds, seen without taking a lock. Locks taken by `hold_sessions` are left out."""
+    """Which sessions a harness holds, seen without taking a lock. Those that dshwatch holds are left out."""
 
     complete = True
     """If not, a session that is not seen to be held may still be."""
@@ -131,7 +131,7 @@ class System(ABC):
 
     @abstractmethod
     def find_held(self, roots: Sequence[str], folders: Iterable[str]) -> str | None:
-        """The first of `folders` that anyone holds. Unlike a view this is proof, and may take each lock briefly."""
+        """The first of `folders` that anyone holds. This is proof, and may take each lock briefly."""
 
     @abstractmethod
     def hold_sessions(

@@ -22,7 +22,7 @@ def start(words: Sequence[str | os.PathLike[str]], **options: Any) -> "Popen[Any
 
 
 def stop(process: "Popen[Any]", grace: float = 2) -> None:
-    """End what `start` started, with its descendants. Where they can be asked to, they get `grace` seconds."""
+    """End what `start` started, with its descendants. If they can be asked to, they get `grace` seconds."""
     if process.returncode is None:
         platform.current.stop(process, grace)
 

@@ -63,7 +63,7 @@ def sync_folder(path: Path) -> None:
 
 
 def swap(temporary: Path, path: Path) -> None:
-    """Rename a file or folder in one step, over a file that is there. A scanner's brief hold is waited out."""
+    """Rename a file or folder in one step, over any file there. A scanner's brief hold is waited out."""
     platform.current.swap(temporary, path)
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import fcntl
 import os
+import resource
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,9 +14,6 @@ from dshwatch.platform import files
 from dshwatch.platform.base import LOCK_NAME
 
 assert sys.platform != "win32"
-
-import fcntl
-import resource
 
 
 def _open(path: str, create: bool) -> int:
@@ -52,7 +51,7 @@ def _take(folder: str, create: bool) -> int:
 
 @contextlib.contextmanager
 def _marked_as_ours(root: str | None) -> Iterator[None]:
-    """A shared lock on the sessions root tells observers that this process's session locks are no harness's."""
+    """A shared lock on the sessions root tells observers that our session locks are no harness's."""
     with contextlib.ExitStack() as stack:
         if root:
             with contextlib.suppress(OSError):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 assert sys.platform != "win32"
 
-from dshwatch.platform.posix import Posix
+from dshwatch.platform.posix import Posix  # noqa: E402 - mypy must see the assertion first
 
 if TYPE_CHECKING:
     from dshwatch.platform.autostart import Autostart, Service

@@ -19,7 +19,7 @@ from dshwatch.platform.notices import Desktop, Handle, NoDesktop, OnClick
 assert sys.platform != "win32"
 
 _SCRIPT = (
-    "on run arguments",
+    "on run texts",
     "display notification (item 3 of arguments) with title (item 1 of arguments) subtitle (item 2 of arguments)",
     "end run",
 )

@@ -12,7 +12,7 @@ from dshwatch.platform.base import LockView, Running
 
 assert sys.platform != "win32"
 
-from dshwatch.platform.posix import InodeView, Posix
+from dshwatch.platform.posix import InodeView, Posix  # noqa: E402 - mypy must see the assertion first
 
 if TYPE_CHECKING:
     from dshwatch.platform.autostart import Autostart, Service
