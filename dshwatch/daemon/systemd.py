@@ -1,16 +1,18 @@
-"""Tells systemd how the daemon is doing."""
+"""Tells systemd how the daemon is doing. Where systemd did not start it, this does nothing."""
 
 import os
 import time
 
-import sdnotify
-
 
 class Systemd:
     def __init__(self) -> None:
-        self._notifier = sdnotify.SystemdNotifier()
-        if self._notifier.socket:
-            self._notifier.socket.setblocking(False)  # a listener that has stalled must not stall us
+        self._notifier = None
+        if os.environ.get("NOTIFY_SOCKET"):
+            import sdnotify  # installed only on Linux
+
+            self._notifier = sdnotify.SystemdNotifier()
+            if self._notifier.socket:
+                self._notifier.socket.setblocking(False)  # a listener that has stalled must not stall us
         period = os.environ.get("WATCHDOG_USEC", "")
         self.ping_seconds = int(period) / 3e6 if period.isdecimal() and int(period) else None
         for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"):
@@ -19,8 +21,9 @@ class Systemd:
         self._status = ""
 
     def tell(self, message: str) -> None:
-        # sdnotify encodes Latin-1, and drops the whole message if it cannot.
-        self._notifier.notify(message.encode("ascii", "replace").decode())
+        if self._notifier:
+            # sdnotify encodes Latin-1, and drops the whole message if it cannot.
+            self._notifier.notify(message.encode("ascii", "replace").decode())
 
     def status(self, line: str) -> None:
         if line != self._status:

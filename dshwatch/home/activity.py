@@ -46,7 +46,7 @@ class Activity:
         self.locks = platform.current.lock_table(str(home.sessions))
 
     def is_live(self, folder: Folder, stamp: Stamp | None) -> bool | None:
-        """None if it cannot be told. The oldest releases take no lock: it counts that one may have written."""
+        """None if it cannot be told. The oldest releases take no lock: what one may have written counts."""
         if self._locks.is_held(folder.path, folder.lock):
             return True
         recent = stamp and any(stamp.modified / 1e9 >= process.started for process in self.processes)

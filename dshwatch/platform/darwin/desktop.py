@@ -20,7 +20,7 @@ assert sys.platform != "win32"
 
 _SCRIPT = (
     "on run texts",
-    "display notification (item 3 of arguments) with title (item 1 of arguments) subtitle (item 2 of arguments)",
+    "display notification (item 3 of texts) with title (item 1 of texts) subtitle (item 2 of texts)",
     "end run",
 )
 """The text comes as arguments, so none of it is read as AppleScript."""

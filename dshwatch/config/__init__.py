@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from dshwatch.errors import UsageError, explain
@@ -67,13 +66,16 @@ class Config(_Section, frozen=True):
 def read_config(path: Path, required: bool) -> Config:
     if not required and not path.exists():
         return Config()
-    import tomllib
+    from dshwatch.config.parsing import parse
 
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
+        return parse(path.read_text("utf-8-sig"), Config)
     except OSError as error:
         raise UsageError(explain(error)) from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except UnicodeError as error:
+        raise UsageError(
+            f"{path} is not UTF-8 text (Windows PowerShell writes UTF-16). Save it as UTF-8: in Notepad under "
+            "Save as, Encoding, or in PowerShell with Set-Content -Encoding UTF8"
+        ) from error
     except ValueError as error:
-        raise UsageError(f"{path}: {str(error).replace('`$.', '`')}") from error
+        raise UsageError(f"{path}: {error}") from error
