@@ -74,8 +74,8 @@ def read_config(path: Path, required: bool) -> Config:
         raise UsageError(explain(error)) from error
     except UnicodeError as error:
         raise UsageError(
-            f"{path} is not UTF-8 text (Windows PowerShell writes UTF-16). Save it as UTF-8: in Notepad under "
-            "Save as, Encoding, or in PowerShell with Set-Content -Encoding UTF8"
+            f"{path} is not UTF-8 text (Windows PowerShell writes UTF-16). Save it as UTF-8: in Notepad "
+            "under Save as, Encoding, or in PowerShell with Set-Content -Encoding UTF8"
         ) from error
     except ValueError as error:
         raise UsageError(f"{path}: {error}") from error

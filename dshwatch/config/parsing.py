@@ -65,8 +65,8 @@ def parse(text: str, shape: type[S]) -> S:
     if found := _WINDOWS_PATH.search(text):
         line = text.count("\n", 0, found.end()) + 1
         raise ValueError(
-            f"line {line}: inside double quotes, a backslash starts an escape. Put the path in single quotes, "
-            f"as in '{found[1]}', or write it with forward slashes"
+            f"line {line}: inside double quotes, a backslash starts an escape. Put the path in single "
+            f"quotes, as in '{found[1]}', or write it with forward slashes"
         )
     try:
         return _section(tomllib.loads(text), shape, "")

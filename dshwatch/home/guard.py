@@ -76,7 +76,7 @@ class Guard:
             except BlockingIOError as error:
                 raise self._held(error.filename) from None
             except PermissionError as error:
-                fix = files.fix_access_command(os.path.dirname(error.filename))
+                fix = files.fix_access_command(os.path.dirname(error.filename), [error.filename])
                 raise RefusedError(f"you may not open {error.filename}. To get it back: {fix}") from error
             taken = {folder for folder in wanted if platform.current.locks_by_name or os.path.isdir(folder)}
             self._ours |= taken

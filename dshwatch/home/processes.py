@@ -6,11 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from dshwatch.errors import DshwatchError
 from dshwatch.home import known_homes
+from dshwatch.home.harness_config import storages_of
 from dshwatch.home.layout import Home
 from dshwatch.home.programs import Kind, Match, environment_of, recognise
-from dshwatch.home.roots import find_roots
 from dshwatch.platform import processes
 from dshwatch.platform.children import is_running
 from dshwatch.platform.processes import Inspected
@@ -92,11 +91,11 @@ def _writes_in(other: str, home: Home) -> bool:
     """Whether a harness on the home `other` writes where this home keeps things."""
     if same_folder(other, home.root):
         return True
-    try:
-        theirs = find_roots(Path(os.path.realpath(other)))
-    except (DshwatchError, OSError):
-        return True
-    return same_folder(theirs.sessions, home.sessions) or same_folder(theirs.storages, home.storages)
+    return any(
+        theirs and same_folder(theirs, ours)
+        for profile in storages_of(Path(other))
+        for theirs, ours in ((profile.sessions, home.sessions), (profile.storages, home.storages))
+    )
 
 
 def harnesses(home: Home) -> list[Process]:

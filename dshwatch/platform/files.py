@@ -6,7 +6,7 @@ import hashlib
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -85,14 +85,18 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(next(one for one in (path, *path.absolute().parents) if one.is_dir())).free
 
 
-def can_access(path: str | Path, write: bool = False) -> bool:
-    """Whether this user may read an existing file or list a folder, and with `write` also change it."""
-    return platform.current.can_access(os.fspath(path), write)
+def can_access(path: str | Path, write: bool = False, folder: bool | None = None) -> bool:
+    """Whether this user may read a file or list a folder, and with `write` also change it.
+
+    Saying whether it is a `folder` saves a system call.
+    """
+    is_folder = os.path.isdir(path) if folder is None else folder
+    return platform.current.can_access(os.fspath(path), write, is_folder)
 
 
-def fix_access_command(path: str | Path) -> str:
-    """What to type to get back a file or folder that `can_access` denies, with all that is in it."""
-    return platform.current.fix_access_command(os.fspath(path))
+def fix_access_command(path: str | Path, denied: Sequence[str] = ()) -> str:
+    """What to type to get back a file or folder with all that is in it, of which `denied` was refused."""
+    return platform.current.fix_access_command(os.fspath(path), denied or [os.fspath(path)])
 
 
 def same_name(one: str, other: str) -> bool:

@@ -56,14 +56,14 @@ class Posix(System):
         if os.geteuid() == 0:
             os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
-    def can_access(self, path: str, write: bool) -> bool:
-        mode = os.R_OK | (os.W_OK if write else 0) | (os.X_OK if os.path.isdir(path) else 0)
-        return os.access(path, mode, effective_ids=os.access in os.supports_effective_ids)
+    def can_access(self, path: str, write: bool, folder: bool) -> bool:
+        mode = os.R_OK | (os.W_OK if write else 0) | (os.X_OK if folder else 0)
+        return os.access(path, mode, effective_ids=True)
 
-    def fix_access_command(self, path: str) -> str:
+    def fix_access_command(self, path: str, denied: Sequence[str]) -> str:
         modes = self.join_command(["chmod", "-R", "u+rwX", path])
         with contextlib.suppress(OSError):
-            if os.stat(path).st_uid == os.geteuid():
+            if all(os.stat(one).st_uid == os.geteuid() for one in denied):
                 return modes
         return f'sudo chown -R "$(id -un)" {self.join_command([path])} && {modes}'
 

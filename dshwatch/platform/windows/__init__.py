@@ -55,12 +55,13 @@ class Windows(System):
     def copy_owner(self, path: Path, owner: os.stat_result) -> None:
         """A new file takes its access from its folder, whoever creates it."""
 
-    def can_access(self, path: str, write: bool) -> bool:
+    def can_access(self, path: str, write: bool, folder: bool) -> bool:
         return files.can_access(path, write)
 
-    def fix_access_command(self, path: str) -> str:
-        if os.path.isfile(path) and not os.access(path, os.W_OK):
-            return console.join(["attrib", "-R", path])
+    def fix_access_command(self, path: str, denied: Sequence[str]) -> str:
+        if not any(os.access(one, os.W_OK) for one in denied):  # which asks only for the read-only attribute
+            files_below = [os.path.join(path, "*"), "/S"] if os.path.isdir(path) else [path]
+            return console.join(["attrib", "-R", *files_below])
         return console.join(["icacls", path, "/grant", f"*{files.user_sid()}:F", "/T"])
 
     def own_folders(self) -> tuple[Path, Path]:

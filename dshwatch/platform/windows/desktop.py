@@ -69,7 +69,7 @@ class NotificationArea(Desktop):
         self._shown: dict[Handle, OnClick] = {}
         self._window: Future[int] = Future()
         threading.Thread(target=self._listen, daemon=True).start()
-        atexit.register(lambda: [self.withdraw(handle) for handle in list(self._shown)])
+        atexit.register(self._keep_newest, 0)
 
     def _listen(self) -> None:
         """Clicks come to a window, which is never shown, on the thread that made it."""
@@ -119,9 +119,12 @@ class NotificationArea(Desktop):
         if not _NotifyIcon(_ADD, ctypes.byref(icon)):
             self.withdraw(handle)
             raise NoDesktop("the taskbar is not up")
-        for oldest in list(self._shown)[:-_MOST_ICONS]:
-            self.withdraw(oldest)
+        self._keep_newest(_MOST_ICONS)
         return handle
+
+    def _keep_newest(self, count: int) -> None:
+        for handle in sorted(self._shown, reverse=True)[count:]:
+            self.withdraw(handle)
 
     def withdraw(self, handle: Handle) -> None:
         if self._shown.pop(handle, False) is not False:
