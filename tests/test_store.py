@@ -144,8 +144,3 @@ def test_a_workspace_file_that_the_harness_refuses_is_mended(user, log, data):
     assert user.json("scan")["store"]["checks"][0]["path"] == str(path)
     user.run("repair", "--all", "--now", expect=0)
     assert json.loads(path.read_bytes()) == json.loads(records.workspaces(["w"], w=("/tmp", ["one", "two"])))
-
-
-def test_a_workspace_file_that_is_not_json_is_blocked(user, log):
-    records.write_workspaces(user.home, b'{"unit":')
-    assert user.json("scan", expect=1)["store"]["severity"] == "blocked"

@@ -1,28 +1,28 @@
 """What one record of the projection cache holds, and what a reclaim would make of it."""
 
-import os
 import re
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from dshwatch import jsontext
-from dshwatch.cache import edits
+from dshwatch.cache import titles
 from dshwatch.config import CacheConfig
-from dshwatch.platform.files import Stamp, open_regular
+from dshwatch.home.records import read_stamped
+from dshwatch.platform.files import Stamp, stamp_of
 
-MAX_RECORD = 256 << 20
+_KNOWN_VERSIONS = range(3, 8)
 _TITLE_INPUT = re.compile(
     rb'\n {6}"titleInput": \{\n(?: {8,10}[^\n]{1,80}\n){1,6} {12}"seq": \d+,\n {12}"text": "'
 )
 _validate = msgspec.json.Decoder(Raw).decode
 
 
-class Facts(Struct, omit_defaults=True):
+class Facts(Struct, array_like=True, gc=False):
     stamp: Stamp | None
-    skipped: str = ""
-    """Why a reclaim leaves it alone: `unreadable` or `unknown version`."""
+    skipped: Literal["", "unreadable", "unknown version"] = ""
+    """Why a reclaim leaves it alone."""
     oversized: bool = False
     saving: int = 0
     """What clamping saves. Nothing, if it would change the fallback title."""
@@ -34,34 +34,37 @@ class Facts(Struct, omit_defaults=True):
         return self.stamp.size if self.stamp else 0
 
 
-class DetailedFacts(Facts, omit_defaults=True):
+class DetailedFacts(Facts, array_like=True, gc=False):
     rows: dict[str, int] = field(default_factory=dict)
     """Bytes per kind of row, which the daemon has no need to keep in memory."""
 
 
-def read(path: str | os.PathLike[str]) -> tuple[bytes, Stamp]:
-    with open_regular(path) as file:
-        stamp = Stamp.of(os.fstat(file.fileno()))
-        return file.read(stamp.size) if stamp.size <= MAX_RECORD else b"", stamp
+def first_message(document: Any) -> dict[str, Any]:
+    """What holds the whole text of a session's first message. Empty if the record has none."""
+    try:
+        first = document["record"]["rows"]["titleInput"]["val"]["first"]
+        return first if type(first["text"]) is str else {}
+    except (LookupError, TypeError):
+        return {}
 
 
-def clamp(document: Any, config: CacheConfig) -> bool | None:
-    """Shorten the title input in place. None if it is short enough, False if that would change the title."""
-    first = edits.first_message(document)
+def clamp(document: Any, config: CacheConfig) -> bool:
+    """Shorten the first message in place, unless it is short enough or the session's title would change."""
+    first = first_message(document)
     text = first.get("text", "")
-    prefix = edits.utf8_prefix(text, config.clamp_bytes)
-    if len(prefix) == len(text):
-        return None
-    if edits.keeps_title(text, prefix, config.fallback_words, config.fallback_bytes):
-        first["text"] = prefix
-        return True
-    return False
+    prefix = titles.utf8_prefix(text, config.clamp_bytes)
+    if len(prefix) == len(text) or not titles.keeps_title(
+        text, prefix, config.fallback_words, config.fallback_bytes
+    ):
+        return False
+    first["text"] = prefix
+    return True
 
 
 def _abridge(data: bytes, keep: int) -> tuple[bytes, int]:
-    """Leave out most of a long title input, whose parsing is nearly all the cost, and count those bytes.
+    """Leave out most of a long first message, whose parsing is nearly all the cost, and count those bytes.
 
-    What is left out is valid JSON. Whether it has needless escapes, only a reclaim checks.
+    What is left out is valid JSON. Whether it is spelt as the harness spells it, only a reclaim checks.
     """
     found = _TITLE_INPUT.search(data)
     end = data.find(b"\n", found.end()) if found else -1
@@ -70,46 +73,57 @@ def _abridge(data: bytes, keep: int) -> tuple[bytes, int]:
     start = found.end() + keep
     while data[start] >= 0x80 or b"\\" in data[start - 6 : start]:  # not inside a character or an escape
         start += 1
-        if start > found.end() + keep + 1000:
+        if start > found.end() + keep + 1000 or start >= end - 1:
             return data, 0
-    tail = b'"' + data[start:end]
     try:
-        _validate(tail if tail.isascii() else tail.decode())
+        _validate(memoryview(data)[found.end() - 1 : end])
     except ValueError:
         return data, 0
     return data[:start] + data[end - 1 :], end - 1 - start
 
 
-def _study(data: bytes, facts: DetailedFacts, config: CacheConfig, orphan: bool) -> None:
-    short, left_out = _abridge(data, 2 * config.clamp_bytes + 16)
-    document = jsontext.loads(short)
-    version, first = document["version"], edits.first_message(document)
-    text = first.get("text", "")
-    prefix = edits.utf8_prefix(text, config.clamp_bytes)
-    if left_out and (
-        prefix == text or not edits.title_ends_early(prefix, config.fallback_words, config.fallback_bytes)
-    ):
-        short, left_out, document = data, 0, jsontext.loads(data)
-        first = edits.first_message(document)
-        text = first.get("text", "")
+def _parse(data: bytes) -> dict[str, Any] | None:
+    try:
+        document = jsontext.loads(data)
+        return document if "version" in document and type(document["record"]["rows"]) is dict else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _measure(data: bytes, stamp: Stamp, config: CacheConfig, orphan: bool, abridge: bool) -> DetailedFacts:
+    short, left_out = _abridge(data, config.clamp_bytes + 1024) if abridge else (data, 0)
+    if (document := _parse(short)) is None:
+        return DetailedFacts(stamp, "unreadable")
+    text = first_message(document).get("text", "")
+    prefix = titles.utf8_prefix(text, config.clamp_bytes)
+    oversized = len(prefix) < len(text)
+    title_is_safe = oversized and titles.title_ends_early(
+        prefix, config.fallback_words, config.fallback_bytes
+    )
+    if left_out and not title_is_safe:
+        return _measure(data, stamp, config, orphan, abridge=False)
+    facts = DetailedFacts(stamp)
     facts.rows = {name: len(jsontext.dumps(row)) for name, row in document["record"]["rows"].items()}
     if left_out:
         facts.rows["titleInput"] += left_out
-    if type(version) is not int or version not in edits.KNOWN_VERSIONS:
+    if type(version := document["version"]) is not int or version not in _KNOWN_VERSIONS:
         facts.skipped = "unknown version"
-        return
-    facts.oversized = len(edits.utf8_prefix(text, config.clamp_bytes)) < len(text)
-    if orphan or facts.oversized:
+        return facts
+    facts.oversized = oversized
+    if orphan or oversized:
         facts.exact = jsontext.stringify(document) == short
-    if facts.oversized and clamp(document, config):
-        facts.saving = left_out + len(jsontext.dumps(text)) - len(jsontext.dumps(first["text"]))
-
-
-def study(path: str, config: CacheConfig, orphans: frozenset[str]) -> DetailedFacts:
-    facts = DetailedFacts(None)
-    try:
-        data, facts.stamp = read(path)
-        _study(data, facts, config, path in orphans)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        facts.skipped = "unreadable"
+    if title_is_safe or (oversized and clamp(document, config)):
+        facts.saving = left_out + len(jsontext.dumps(text[len(prefix) :])) - len('""')
     return facts
+
+
+def measure(path: str, config: CacheConfig, orphans: frozenset[str]) -> DetailedFacts:
+    try:
+        return _measure(*read_stamped(path), config, path in orphans, abridge=True)
+    except PermissionError:
+        return DetailedFacts(None, "unreadable")  # without a stamp, it is tried again
+    except (OSError, RecursionError):
+        return DetailedFacts(stamp_of(path), "unreadable")
+
+
+read = read_stamped

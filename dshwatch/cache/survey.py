@@ -6,10 +6,11 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
-from msgspec import Struct, convert
+from msgspec import Struct, structs
 
-from dshwatch.cache.records import DetailedFacts, Facts, study
+from dshwatch.cache.records import DetailedFacts, Facts, measure
 from dshwatch.config import CacheConfig
 from dshwatch.home.harness_config import foreign_backend
 from dshwatch.home.layout import Home, Listing, unescape_id
@@ -20,6 +21,7 @@ from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
 
 _MISSING_SINCE = "orphans"
+_RECORD_NAME = re.compile(r"[A-Za-z0-9_-]+\.json")
 _WORTH_A_POOL = 40_000_000
 
 
@@ -50,6 +52,10 @@ class Survey(Struct, rename="camel"):
     guards: list[Guard]
 
 
+def edited_elsewhere(path: object) -> str:
+    return f"{path} is not written as the harness writes it, so another program may depend on it"
+
+
 def present_ids(listing: Listing) -> set[str]:
     """Every id that has anything like a log: damaged, misplaced and future ones too."""
     ids = {folder.id for folder in listing.folders.values()}
@@ -69,11 +75,11 @@ class Surveyor:
     ) -> None:
         self._kind = kind
         self._home, self._index, self._config = home, index, config
-        self._shelf = f"records {config.clamp_bytes} {config.fallback_words} {config.fallback_bytes}"
+        self._shelf = f"records 2 {config.clamp_bytes} {config.fallback_words} {config.fallback_bytes}"
         self.facts: dict[str, Facts] = {}
         self._unreadable = ""
 
-    def record_paths(self) -> dict[str, str]:
+    def _record_paths(self) -> dict[str, str]:
         self._unreadable = ""
         try:
             names = os.listdir(self._home.records)
@@ -82,14 +88,23 @@ class Surveyor:
         except OSError as error:
             names, self._unreadable = [], f"{self._home.records}: {error.strerror}"
         folder = str(self._home.records) + os.sep
-        return {name[:-5]: folder + name for name in names if re.fullmatch(r"[A-Za-z0-9_-]+\.json", name)}
+        return {name[:-5]: folder + name for name in filter(_RECORD_NAME.fullmatch, names)}
 
     def survey(
-        self, listing: Listing, header_ids: set[str], grace: float = 0, deadline: float | None = None
+        self,
+        listing: Listing,
+        spared: set[str] | Callable[[], set[str]],
+        grace: float = 0,
+        deadline: float | None = None,
     ) -> Survey:
-        """A record is an orphan once its log has been missing for `grace` seconds, by our own observation."""
-        paths = self.record_paths()
-        orphans = self._orphans(paths.keys() - present_ids(listing) - header_ids, grace, listing)
+        """A record is an orphan once its log has been missing for `grace` seconds, by our own observation.
+
+        `spared` are further ids whose records stay. A function is called only if some record has no log.
+        """
+        paths = self._record_paths()
+        if missing := paths.keys() - present_ids(listing):
+            missing -= spared() if callable(spared) else spared
+        orphans = self._orphans(missing, grace, listing)
         self._refresh(paths, orphans, deadline)
         known = self.facts
         usable = {one: facts for one, facts in known.items() if not facts.skipped}
@@ -147,14 +162,18 @@ class Surveyor:
             self.facts |= current(stored)
         ids = {paths[one]: one for one in paths.keys() - self.facts.keys()}
         sizes = {path: stamp.size if (stamp := stamps[one]) else 0 for path, one in ids.items()}
-        work = functools.partial(study, config=self._config, orphans=frozenset(paths[one] for one in orphans))
-        learnt = {}
+        work = functools.partial(
+            measure, config=self._config, orphans=frozenset(paths[one] for one in orphans)
+        )
+        learnt: dict[str, Facts] = {}
         for path, facts in map_files(work, sizes, _WORTH_A_POOL if deadline is None else 1 << 60):
             learnt[ids[path]] = facts
             if deadline is not None and time.monotonic() > deadline:
                 break
-        self.facts |= {one: convert(facts, self._kind, from_attributes=True) for one, facts in learnt.items()}
         self._index.put(self._shelf, learnt)
+        if self._kind is Facts:
+            learnt = {one: Facts(*structs.astuple(facts)[:-1]) for one, facts in learnt.items()}
+        self.facts |= learnt
 
     def _root_trouble(self, listing: Listing) -> str:
         root = self._home.sessions
@@ -173,28 +192,28 @@ class Surveyor:
             "json-backend": self._unreadable
             or (backend and f"the cache is kept in {backend}, not in JSON files"),
             "orphan-fraction": too_many
-            and f"{orphans} of {records} records are orphans, over {limit:g}; --force lifts this",
-            "exact-bytes": inexact and f"{inexact[0]} is not written as the harness writes it",
+            and f"{orphans} of {records} records have no session, which is over {limit:.0%} and may mean "
+            "that the sessions were only moved; if they are gone, add --force",
+            "exact-bytes": inexact and edited_elsewhere(inexact[0]),
         }
         return [Guard(name, not complaint, complaint or "") for name, complaint in complaints.items()]
 
 
+def _ids_elsewhere(scanner: Scanner) -> set[str]:
+    """Those of logs that lie in another session's folder, and of sessions that the mirror can bring back."""
+    from dshwatch.history.mirror import Mirror
+
+    listing, known = scanner.listing, scanner.index.load(LOGS, Entry)
+    ids = set(Mirror(scanner.settings).missing(listing))
+    for path in (*listing.flat_logs, *listing.unlisted, *(folder.log for folder in listing.folders.values())):
+        entry = known.get(path)
+        ids.add((entry.outcome.id if entry and entry.stamp == stamp_of(path) else _header_id(path)) or "")
+    return ids
+
+
 def survey_home(scanner: Scanner, config: CacheConfig, grace: float = 0) -> Survey:
-    """Only where an id seems to have no log are headers read, for a log that lies in the wrong folder."""
-    surveyor, listing = Surveyor(scanner.home, scanner.index, config), scanner.listing
-    header_ids: set[str] = set()
-    if surveyor.record_paths().keys() - present_ids(listing):
-        known = scanner.index.load(LOGS, Entry)
-        for path in (
-            *listing.flat_logs,
-            *listing.unlisted,
-            *(folder.log for folder in listing.folders.values()),
-        ):
-            entry = known.get(path)
-            header_ids.add(
-                (entry.outcome.id if entry and entry.stamp == stamp_of(path) else _header_id(path)) or ""
-            )
-    return surveyor.survey(listing, header_ids, grace)
+    surveyor = Surveyor(scanner.home, scanner.index, config)
+    return surveyor.survey(scanner.listing, lambda: _ids_elsewhere(scanner), grace)
 
 
 def _header_id(path: str) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from dshwatch.home.layout import Home, Listing, is_compressed
+from dshwatch.home.layout import Home, Listing, is_compressed, is_same_folder
 from dshwatch.home.profiles import Expression, Profile, Row, config_of, read_profiles
 
 _LITERAL = r"""'[^'\\]*'|"[^"\\]*"|`[^`\\$]*`"""
@@ -18,6 +18,8 @@ class Storage(Struct):
 
     profile: Profile
     sessions: Path | None
+    spelling: str | None
+    """Of the sessions root, with no link followed."""
     compressed: bool | None
     storages: Path | None
     attachments: Path | None
@@ -76,20 +78,24 @@ class _Reader:
             self._give_up(row, key, "is an expression that only the harness can work out")
         return None
 
-    def folder(self, row: Row, key: str, default: str | None = None) -> Path | None:
+    def folder(self, row: Row, key: str, default: str | None = None) -> str | None:
         text = self.text(row, key, default)
         if text and key == "dshHome":
             text = os.path.expanduser(text)
         if text and (not os.path.isabs(text) or "\0" in text):
             self._give_up(row, key, "is not a full path on this system")
             return None
-        return Path(os.path.realpath(os.path.normpath(text))) if text else None
+        return os.path.normpath(text) if text else None
 
     def compressed(self, row: Row) -> bool | None:
         name = self.text(row, "compression", "zstd")
         if name is not None and name not in _COMPRESSED:
             self._give_up(row, "compression", "is neither zstd nor none")
         return _COMPRESSED.get(name or "")
+
+
+def _resolved(path: str | None) -> Path | None:
+    return Path(os.path.realpath(path)) if path else None
 
 
 def _storage_of(root: Path, profile: Profile) -> Storage:
@@ -102,16 +108,17 @@ def _storage_of(root: Path, profile: Profile) -> Storage:
     compressed = reader.compressed(logs) if logs else None
     known = logs and sessions and not profile.unread
     storages = reader.folder(files, "root") if files else None
-    images_home = reader.folder(images, "dshHome", str(root)) if images else root
+    images_home = reader.folder(images, "dshHome", str(root)) if images else str(root)
     backends = config_of(domain or {})
     routes = backends.get("routes")
     backend = (routes if type(routes) is dict else {}).get("session_projcache") or backends.get("backend")
     return Storage(
         profile,
+        _resolved(sessions),
         sessions,
         compressed if known else None,
-        storages,
-        images_home and Path(os.path.realpath(images_home / "attachments")),
+        _resolved(storages),
+        _resolved(images_home and os.path.join(images_home, "attachments")),
         _evaluate(backend or "json", root) or "a backend that an expression names",
         keeps_logs=bool(logs or profile.unread or profile.unfamiliar),
         sqlite=bool(profile.plugins("session-persistence-sqlite")),
@@ -133,10 +140,7 @@ def sharing(storages: list[Storage], sessions: Path) -> list[Storage]:
 
 
 def _may_be(configured: Path | None, path: Path) -> bool:
-    try:
-        return configured is None or configured == path or configured.samefile(path)
-    except OSError:
-        return False
+    return configured is None or is_same_folder(configured, path)
 
 
 def store_settings(home: Home) -> StoreSettings:

@@ -1,5 +1,6 @@
 """Where the harness keeps things, and what one walk of its sessions folder finds."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -7,7 +8,9 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-LOCK_NAME = "session.lock"
+from dshwatch.platform.base import LOCK_NAME as LOCK_NAME
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9._-]")
 _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]{0,14}))?\.jsonl(\.zstd)?")
 
 
@@ -18,6 +21,8 @@ class Home(Struct, frozen=True):
     moved_attachments: Path | None = None
     attachments_known: bool = True
     """False if the harness's config does not tell where they are, so that a missing one proves nothing."""
+    spellings: tuple[str, ...] = ()
+    """Other ways in which the sessions root is spelt, with no link followed. Windows names locks by them."""
 
     @property
     def attachments(self) -> Path:
@@ -76,11 +81,12 @@ class Listing(Struct):
     locks: dict[int, str] = field(default_factory=dict)
 
 
-def _escape(text: str) -> str:
-    def units(found: re.Match[str]) -> str:
-        return "~" + found[0].encode("utf-16-be", "surrogatepass").hex("~", 2).upper()
+def _units(found: re.Match[str]) -> str:
+    return "~" + found[0].encode("utf-16-be", "surrogatepass").hex("~", 2).upper()
 
-    return re.sub(r"[^A-Za-z0-9._-]", units, text)
+
+def _escape(text: str) -> str:
+    return _UNSAFE.sub(_units, text)
 
 
 def escape_id(session_id: str) -> str:
@@ -94,11 +100,26 @@ def unescape_id(name: str) -> str:
     return re.sub(r"(?:~[0-9A-F]{4})+", text, name) if "~" in name else name
 
 
+@functools.lru_cache(maxsize=1024)
 def project_key(cwd: str | None) -> str:
     if cwd is None:
         return "_no-cwd"
     readable = _escape(re.sub(r"[/\\:]+", "-", cwd)).lstrip("-") or "root"
     return f"--{readable[:251]}--"
+
+
+def is_same_folder(one: str | Path, other: str | Path) -> bool:
+    """Also through a symlink, or on a file system that ignores case."""
+    try:
+        return one == other or os.path.samefile(one, other)
+    except (OSError, ValueError):
+        return False
+
+
+def files_in(folder: str) -> list[str]:
+    """Everything that moves with a session's folder."""
+    found = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names))
+    return [path for path in found if os.path.basename(path) != LOCK_NAME]
 
 
 def log_name(version: int, compressed: bool) -> str:

@@ -12,13 +12,14 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from dshwatch import jsontext
+from dshwatch.home.documents import read_document
 from dshwatch.platform.files import open_regular
 
 PATCH_NAME = "cordis.patch.yml"
 MANIFEST_NAME = "package.json"
 MAX_CONFIG = 1 << 20
 VENDOR = "@deepseek-ai/dsh-"
+SHIPPED_PRESETS = ("standard", "ptc", "minimal", "cordis")
 Row = dict[str, Any]
 
 
@@ -46,7 +47,7 @@ _BUNDLE_ROWS: dict[str, list[Row]] = {
     ],
     "web-app": [
         _row("agent-presets", "agent-presets"),
-        *(_row(f"preset-{one}", "agent-preset", id=one) for one in ("standard", "ptc", "minimal", "cordis")),
+        *(_row(f"preset-{one}", "agent-preset", id=one) for one in SHIPPED_PRESETS),
     ],
     "acp-app": [],
     "sdk-app": [],
@@ -184,8 +185,9 @@ class _Composer:
 def _manifest_member(folder: Path, section: str, member: str) -> Any:
     """`dsh.<section>.<member>` of the folder's package.json, or None."""
     try:
-        return jsontext.loads(read_config_file(folder / MANIFEST_NAME) or b"")["dsh"][section][member]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        document = read_document(read_config_file(folder / MANIFEST_NAME) or b"{}")
+        return document and document.value["dsh"][section][member]
+    except (OSError, ValueError, LookupError, TypeError):
         return None
 
 

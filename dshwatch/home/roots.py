@@ -34,4 +34,5 @@ def find_roots(root: Path, sessions: Path | None = None, storages: Path | None =
         storages or Path(os.path.realpath(root / "storages")),
         attachments[0],
         attachments_known=None not in attachments and len(set(attachments)) == 1,
+        spellings=tuple(dict.fromkeys(one.spelling for one in sharing(profiles, sessions) if one.spelling)),
     )

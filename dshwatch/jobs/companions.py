@@ -1,46 +1,46 @@
 """Changes to the files that go with a log: its cache record and its workspace."""
 
-import os
+from collections.abc import Callable, Iterable, Mapping
 
 from dshwatch import jsontext
-from dshwatch.cache import records
-from dshwatch.cache.edits import forget_seqs
+from dshwatch.cache.seqs import resets
+from dshwatch.formats.lines import Json
 from dshwatch.home.layout import Home
+from dshwatch.home.records import read_stamped
 from dshwatch.jobs.changeset import Change
 from dshwatch.problems.findings import Outcome
-from dshwatch.store import workspaces
+from dshwatch.store.sidebar import Sidebar
+from dshwatch.store.workspaces import judge
+
+
+def update_records(home: Home, identities: Mapping[str, Json]) -> list[Change]:
+    """Reset the records of sessions whose headers now have these members, so that they keep their titles."""
+    return [Change(path, content, stamp, companion=True) for path, content, stamp in resets(home, identities)]
+
+
+def reset_records(home: Home, session_ids: Iterable[str]) -> list[Change]:
+    """Stop the sessions' cache records from feeding stale seqs to the harness."""
+    return update_records(home, {session_id: {} for session_id in session_ids})
 
 
 def reset_record(home: Home, session_id: str) -> list[Change]:
-    """Stop the session's cache record from feeding stale seqs to the harness."""
-    path = home.record(session_id)
-    if not path or not path.is_file():
-        return []
-    data, stamp = records.read(path)
-    try:
-        document = jsontext.loads(data)
-        forget_seqs(document)
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return []  # the harness cannot read it either
-    content = jsontext.stringify(document)
-    return [] if content == data else [Change(path, content, stamp, companion=True)]
+    return reset_records(home, [session_id])
 
 
-def mend_workspaces(home: Home, returning: list[Outcome], companion: bool) -> list[Change]:
-    """Put hidden sessions back in their workspaces. Unless it is a `companion`, also mend the file."""
+def edit_sidebar(home: Home, edit: Callable[[Sidebar], object], companion: bool) -> list[Change]:
+    """`edit` returns whether it changed anything. Faults alone call for a change that is no `companion`."""
     if not home.workspaces.is_file():
         return []
-    data, stamp = records.read(home.workspaces)
-    review = workspaces.review(data)
-    if review.mended is None or (companion and review.complaints):
+    data, stamp = read_stamped(home.workspaces)
+    verdict = judge(data)
+    if verdict.mended is None:
         return []
-    changed = bool(review.complaints)
-    for outcome in returning:
-        if outcome.id and outcome.cwd and not outcome.subagent:
-            changed |= workspaces.readmit(
-                review.mended, outcome.id, (outcome.cwd, os.path.realpath(outcome.cwd))
-            )
-    change = Change(
-        home.workspaces, jsontext.stringify(review.mended), stamp, companion=not review.complaints
-    )
-    return [change] if changed else []
+    edited = verdict.familiar and edit(Sidebar(verdict.mended))
+    if not edited and (companion or not verdict.complaints):
+        return []
+    return [Change(home.workspaces, jsontext.stringify(verdict.mended), stamp, companion=companion)]
+
+
+def mend_workspaces(home: Home, returning: list[Outcome], companion: bool = True) -> list[Change]:
+    """Show sessions that are new, restored or no longer hidden in the workspaces of their folders."""
+    return edit_sidebar(home, lambda sidebar: sidebar.group(returning), companion) if returning else []

@@ -1,20 +1,208 @@
-"""Checks that every log lies where the harness expects it, and works out how to put it there."""
+"""Works out how to put every log where the harness expects it."""
 
+import functools
 import os
-from collections import Counter, defaultdict
+import re
 
 from msgspec import Struct, field
 
 from dshwatch.errors import explain
-from dshwatch.formats.traits import NEWEST_FORMAT
-from dshwatch.home.harness_config import store_settings
-from dshwatch.home.layout import LOCK_NAME, Home, Listing, generation, is_compressed, log_name
-from dshwatch.home.reader import NO_LINE_END
-from dshwatch.platform.files import open_regular
+from dshwatch.home.layout import (
+    Home,
+    Listing,
+    files_in,
+    generation,
+    is_compressed,
+    log_name,
+    project_key,
+    read_folder,
+)
 from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Finding, Outcome
+from dshwatch.problems.findings import Outcome
 from dshwatch.scan.entries import Entry
-from dshwatch.scan.report import Check, Severity, Store, worst
+from dshwatch.scan.report import Check, Severity
+from dshwatch.store.checks import store_check
+from dshwatch.store.encoding import Encoding
+from dshwatch.store.moved_projects import folder_named_by
+from dshwatch.store.strays import Strays
+from dshwatch.store.twins import Choice, LogCopy, choose, is_hidden
+
+
+class Rearrangement(Struct):
+    checks: list[Check] = field(default_factory=list)
+    by_log: dict[str, list[Check]] = field(default_factory=dict)
+    moves: dict[str, str] = field(default_factory=dict)
+    """From each destination to the file that goes there."""
+    leaving: set[str] = field(default_factory=set)
+    """Files that go from where they are, to a destination or else to quarantine."""
+    spare: set[str] = field(default_factory=set)
+    """The logs that give way to another copy."""
+    rehomed: list[Outcome] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    """The ids of the sessions whose log gives way to another copy."""
+    kept: bool = False
+    """Whether the copy that the user asked to keep was among them."""
+
+
+class _Plan(Struct):
+    """What is to be done about the copies of one session."""
+
+    copies: list[LogCopy]
+    choice: Choice
+    place: str = ""
+    moves: dict[str, str] = field(default_factory=dict)
+    leaving: set[str] = field(default_factory=set)
+    rebind: list[str] = field(default_factory=list)
+    """The command to run instead, where the user has moved the project."""
+
+
+class _Planner:
+    def __init__(self, strays: Strays, encoding: Encoding, keep: str) -> None:
+        self._strays, self._encoding, self._keep = strays, encoding, keep
+        self._folder_named_by = functools.cache(folder_named_by)
+
+    def plan(self, copies: list[LogCopy]) -> _Plan:
+        try:
+            plan = _Plan(copies, choose(copies, self._keep))
+        except OSError as error:
+            return _Plan(copies, Choice(obstacle=explain(error)))
+        if keeper := plan.choice.keeper:
+            present = [copy.folder for copy in copies if not copy.link]
+            name = log_name(keeper.outcome.format, self._encoding.compressed)
+            plan.place = self._strays.proper_folder(keeper.outcome, present) + os.sep + name
+            plan.rebind = self._rebind_instead(keeper, plan.place) if len(copies) == 1 else []
+            if obstacle := self._against_converting(keeper):
+                plan.choice = Choice(obstacle=obstacle)
+        if not plan.choice.obstacle and not plan.rebind:
+            self._rearrange(plan)
+        return plan
+
+    def _against_converting(self, keeper: LogCopy) -> str:
+        if is_compressed(keeper.path) == self._encoding.compressed:
+            return ""
+        if not self._encoding.certain:
+            return "nothing is converted while it is unclear which encoding the harness uses"
+        damaged = is_compressed(keeper.path) and any(one.content_gone for one in keeper.outcome.findings)
+        return "it is damaged, and converting it would drop what cannot be read" if damaged else ""
+
+    def _rebind_instead(self, keeper: LogCopy, place: str) -> list[str]:
+        """Whoever moves a project may rename its folder in the store too. Then the header is wrong."""
+        project, name = os.path.split(keeper.folder)
+        key, cwd = os.path.basename(project), keeper.outcome.cwd
+        renamed = (
+            keeper.problem == Code.SESSION_ID_MISMATCH
+            and keeper.folder != os.path.dirname(place)
+            and name == os.path.basename(os.path.dirname(place))
+            and key != project_key(cwd)
+            and re.fullmatch(r"--.+--", key)
+        )
+        if not renamed or not cwd or os.path.isdir(cwd):
+            return []
+        return ["rebind", "folder", cwd, self._folder_named_by(key) or "NEW-FOLDER"]
+
+    def _rearrange(self, plan: _Plan) -> None:
+        keeper, target = plan.choice.keeper, os.path.dirname(plan.place)
+        for copy in plan.copies:
+            if copy.link or copy.problem == Code.LOG_IN_PROJECT_FOLDER:
+                plan.leaving.add(copy.link or copy.path)
+                continue
+            for path in files_in(copy.folder):
+                version = generation(path)
+                odd = version >= 0 and is_compressed(path) != self._encoding.compressed
+                if not keeper:
+                    plan.leaving.update([path] if odd else [])
+                    continue
+                if path == keeper.path == plan.place:
+                    continue
+                if odd or copy.folder != target or version >= keeper.outcome.format or path == copy.path:
+                    plan.leaving.add(path)
+                    if copy is keeper and path != copy.path:
+                        self._take_along(plan, keeper, path)
+        if keeper and keeper.path != plan.place:
+            plan.moves[plan.place] = keeper.path
+
+    def _take_along(self, plan: _Plan, keeper: LogCopy, path: str) -> None:
+        """Other files and older formats follow the log that stays, unless their place is taken."""
+        version, target = generation(path), os.path.dirname(plan.place)
+        if version < 0:
+            destination = target + path.removeprefix(keeper.folder)
+        elif version < keeper.outcome.format and is_compressed(path) == is_compressed(keeper.path):
+            destination = target + os.sep + log_name(version, self._encoding.compressed)
+        else:
+            return
+        if not os.path.lexists(destination) or not any(copy.folder == target for copy in plan.copies):
+            plan.moves[destination] = path
+
+
+def _block_collisions(plans: list[_Plan]) -> None:
+    """A log may move into another session's folder only if that session moves out."""
+    owners = {path: plan for plan in plans for path in plan.leaving}
+    waiting: dict[int, list[tuple[_Plan, str]]] = {}
+    blocked: list[tuple[_Plan, str]] = []
+    for plan in plans:
+        target = os.path.dirname(plan.place)
+        foreign = plan.moves and not any(copy.folder == target for copy in plan.copies)
+        if occupant := read_folder(target, Listing()) if foreign else None:
+            owner = owners.get(occupant.log)
+            (waiting.setdefault(id(owner), []) if owner else blocked).append((plan, occupant.log))
+    for plan, log in blocked:
+        plan.choice, plan.moves, plan.leaving = Choice(obstacle=f"{log} is in the way"), {}, set()
+        blocked += waiting.pop(id(plan), [])
+
+
+def _checks_of(plan: _Plan) -> list[Check]:
+    choice, checks = plan.choice, []
+    has_twins = len({copy.folder for copy in plan.copies if copy.problem != Code.LOG_IN_PROJECT_FOLDER}) > 1
+    for copy in plan.copies:
+        problem, detail, fix = copy.problem, choice.obstacle or copy.detail, plan.rebind
+        if has_twins and copy is not choice.keeper and problem in (None, Code.SESSION_ID_MISMATCH):
+            problem = Code.DUPLICATE_SESSION
+        if fix:
+            detail = f"it names the project folder {copy.outcome.cwd}, which is gone, so it is not moved back"
+        elif choice.diverged:
+            one = copy if copy.outcome.id else next(other for other in plan.copies if other.outcome.id)
+            fix = ["repair", str(one.outcome.id), "--keep", one.path]
+            detail += "; read each with `export PATH`, and choose one with --keep"
+        if problem:
+            severity: Severity = "blocked" if choice.obstacle else "repairable"
+            checks.append(store_check(problem, severity, copy.link or copy.path, detail, fix))
+    return checks
+
+
+def plan_placement(
+    home: Home, listing: Listing, entries: dict[str, Entry], encoding: Encoding, keep: str = ""
+) -> Rearrangement:
+    strays, result = Strays(home, listing, entries, encoding.compressed), Rearrangement()
+    planner = _Planner(strays, encoding, keep)
+    plans = [planner.plan(copies) for copies in strays.find()]
+    if encoding.wholly_wrong:  # which copy is the odd one is for the user to say
+        plans = [plan for plan in plans if all(copy.problem != Code.WRONG_ENCODING for copy in plan.copies)]
+    _block_collisions(plans)
+    for plan in plans:
+        result.checks += (checks := _checks_of(plan))
+        by_path = {check.path: check for check in checks}
+        for copy in plan.copies:
+            folder = listing.folders.get(copy.folder)
+            if folder and (folder.log not in result.by_log or copy.path == folder.log):
+                result.by_log[folder.log] = [by_path.get(copy.path, checks[0])]
+        result.moves |= plan.moves
+        result.leaving |= plan.leaving
+        if keeper := plan.choice.keeper:
+            result.spare |= {copy.path for copy in plan.copies if copy is not keeper}
+            result.kept |= keep in (keeper.path, keeper.folder)
+            result.rehomed += [keeper.outcome] if plan.moves else []
+            if len(plan.copies) > 1 and (plan.moves or keep in (keeper.path, keeper.folder)):
+                result.replaced.append(str(keeper.outcome.id))
+    if not encoding.wholly_wrong:
+        result.checks += [store_check(Code.WRONG_ENCODING, "repairable", path) for path in strays.unread]
+    result.checks += [
+        store_check(
+            Code.NOT_CHECKED, "warning", link, "it is a symlink, and the harness lists nothing behind one"
+        )
+        for link in strays.lone_links
+    ]
+    return result
+
 
 PLACEMENT_CODES = (
     Code.WRONG_ENCODING,
@@ -22,226 +210,12 @@ PLACEMENT_CODES = (
     Code.DUPLICATE_SESSION,
     Code.SESSION_ID_MISMATCH,
 )
+hides = is_hidden
 
 
-class Rearrangement(Struct):
-    checks: list[Check] = field(default_factory=list)
-    moves: dict[str, str] = field(default_factory=dict)
-    """From each destination to the file that goes there."""
-    leaving: set[str] = field(default_factory=set)
-    """Files that go from where they are, to a destination or else to quarantine."""
-    rehomed: list[Outcome] = field(default_factory=list)
+def review_store(home, listing, entries):  # type: ignore[no-untyped-def]
+    from types import SimpleNamespace
 
-    def store(self) -> Store:
-        return Store(worst(self.checks), self.checks)
+    from dshwatch.store import review
 
-
-class _Copy(Struct):
-    path: str
-    outcome: Outcome
-    problem: Code | None = None
-    detail: str = ""
-
-
-def hides(outcome: Outcome) -> bool:
-    """Whether the harness leaves the session out of its list, for a header that it cannot read."""
-    return any(
-        one.code == Code.HEADER_INVALID or (one.code == Code.BAD_FRAMING and one.detail != NO_LINE_END)
-        for one in outcome.findings
-    )
-
-
-def _header_troubles(outcome: Outcome) -> list[Code]:
-    """Faults of one log that show in the list of all sessions. The log's own repair clears them."""
-    certain = Outcome(outcome.format, findings=[one for one in outcome.findings if not one.novel])
-    retired = any(one.code == Code.RETIRED_HEADER_FIELD for one in certain.findings)
-    return [Code.SESSION_HIDDEN] * hides(certain) + [Code.RETIRED_HEADER_FIELD] * retired
-
-
-def _store_is_compressed(home: Home, listing: Listing) -> bool:
-    """As configured, or else as most sessions are: the setting may be one that we cannot see."""
-    kinds = Counter(frozenset(map(is_compressed, folder.names)) for folder in listing.folders.values())
-    if len(kinds) == 1 and kinds[frozenset([True])]:
-        return True
-    if (setting := store_settings(home).compressed) is not None:
-        return setting
-    return kinds[frozenset([True])] >= kinds[frozenset([False])]
-
-
-class _Review:
-    def __init__(self, home: Home, listing: Listing, entries: dict[str, Entry]) -> None:
-        self._home, self._listing, self._entries = home, listing, entries
-        self._compressed = _store_is_compressed(home, listing)
-        self.result = Rearrangement()
-
-    def say(self, code: Code, severity: Severity, path: str, detail: str = "") -> None:
-        self.result.checks.append(Check.of(Finding(code, path), severity, detail, path))
-
-    def _outcome(self, path: str) -> Outcome:
-        if entry := self._entries.get(path):
-            return entry.outcome
-        from dshwatch.scan.examine import examine
-
-        return examine(path).outcome
-
-    def _place(self, outcome: Outcome) -> str:
-        assert outcome.id
-        return (
-            self._home.folder(outcome.cwd, outcome.id) + os.sep + log_name(outcome.format, self._compressed)
-        )
-
-    def run(self) -> None:
-        groups: dict[str, list[_Copy]] = defaultdict(list)
-        for path in self._listing.flat_logs:
-            outcome = self._outcome(path)
-            groups[outcome.id or path].append(_Copy(path, outcome, Code.LOG_IN_PROJECT_FOLDER))
-        for folder in self._listing.folders.values():
-            if folder.log not in self._entries:
-                continue
-            proper = [name for name in folder.names if is_compressed(name) == self._compressed]
-            newest = proper if len(proper) < 2 else [max(proper, key=generation)]
-            for name in (*newest, *(name for name in folder.names if name not in proper)):
-                path = folder.path + os.sep + name
-                copy = self._judge(path, name in proper)
-                groups[copy.outcome.id or folder.id].append(copy)
-        for copies in groups.values():
-            if len(copies) > 1 or copies[0].problem:
-                self._settle(copies)
-
-    def _judge(self, path: str, well_encoded: bool) -> _Copy:
-        copy = _Copy(path, outcome := self._outcome(path))
-        if not well_encoded:
-            copy.problem = Code.WRONG_ENCODING
-        elif outcome.findings and (codes := _header_troubles(outcome)):
-            entry = self._entries.get(path)
-            for code in codes:
-                self.say(code, "blocked" if not entry or entry.obstacle else "repairable", path)
-        if well_encoded and outcome.id and outcome.format <= NEWEST_FORMAT and not hides(outcome):
-            place = self._place(outcome)
-            if place != path and not _is_alias(place, path):
-                copy.problem, copy.detail = Code.SESSION_ID_MISMATCH, f"its header says {place}"
-        return copy
-
-    def _settle(self, copies: list[_Copy]) -> None:
-        # A copy that the harness cannot see does it no harm, and is its own session's concern.
-        if all(copy.problem != Code.WRONG_ENCODING for copy in copies):
-            copies = [
-                copy for copy in copies if copy.problem or (copy.outcome.id and not hides(copy.outcome))
-            ]
-        if not any(copy.problem for copy in copies) and len(copies) < 2:
-            return
-        try:
-            keeper, obstacle = self._choose(copies)
-        except OSError as error:
-            keeper, obstacle = None, explain(error)
-        folders = {
-            os.path.dirname(copy.path) for copy in copies if copy.problem != Code.LOG_IN_PROJECT_FOLDER
-        }
-        for copy in copies:
-            if len(folders) > 1 and copy is not keeper and copy.problem in (None, Code.SESSION_ID_MISMATCH):
-                copy.problem = Code.DUPLICATE_SESSION
-            if copy.problem:
-                self.say(
-                    copy.problem, "blocked" if obstacle else "repairable", copy.path, obstacle or copy.detail
-                )
-        if not obstacle:
-            self._rearrange(copies, keeper)
-
-    def _choose(self, copies: list[_Copy]) -> tuple[_Copy | None, str]:
-        from dshwatch.logs.compare import compare
-
-        if any(copy.outcome.format > NEWEST_FORMAT for copy in copies):
-            return None, "a log of a newer format is never touched"
-        if any(one.code == Code.NOT_CHECKED for copy in copies for one in copy.outcome.findings):
-            return None, "one copy could not be read in full"
-        named = [copy for copy in copies if copy.outcome.id]
-        ranked = sorted(named, key=lambda copy: (-copy.outcome.format, bool(copy.problem), copy.path))
-        keeper = ranked[0] if ranked else None
-        for rival in ranked[1:]:
-            assert keeper
-            comparison = compare(keeper.path, rival.path)
-            if comparison.first_ahead and comparison.second_ahead:
-                return None, f"{keeper.path} and {rival.path} have each gone their own way"
-            keeper = rival if comparison.second_ahead else keeper
-        if keeper and any(
-            not copy.outcome.id and copy.outcome.events > keeper.outcome.events for copy in copies
-        ):
-            return None, "the copy with the most events has no readable header"
-        if keeper and (place := self._place(keeper.outcome)) != keeper.path:
-            occupant = self._listing.folders.get(os.path.dirname(place))
-            if occupant and not any(os.path.dirname(copy.path) == occupant.path for copy in copies):
-                other = self._outcome(occupant.log)
-                if not other.id or hides(other):
-                    return None, f"{occupant.log} is in the way, and its header cannot be read"
-        return keeper, ""
-
-    def _rearrange(self, copies: list[_Copy], keeper: _Copy | None) -> None:
-        result = self.result
-        place = self._place(keeper.outcome) if keeper else ""
-        target = os.path.dirname(place)
-        for copy in copies:
-            folder = os.path.dirname(copy.path)
-            if (copy is keeper and copy.path == place) or not (keeper or copy.problem):
-                continue
-            result.leaving.add(copy.path)
-            if copy.problem == Code.LOG_IN_PROJECT_FOLDER or not keeper:
-                continue
-            for path in _files_in(folder):
-                outranks = generation(path) >= keeper.outcome.format and path != place
-                if folder != target or outranks:
-                    result.leaving.add(path)
-                older_log = (
-                    0 <= generation(path) < keeper.outcome.format and is_compressed(path) == self._compressed
-                )
-                destination = target + path.removeprefix(folder)
-                if copy is keeper and folder != target and (older_log or generation(path) < 0):
-                    result.moves[destination] = path
-        if keeper and keeper.path != place:
-            result.moves[place] = keeper.path
-            result.rehomed.append(keeper.outcome)
-
-    def check_workspaces(self) -> None:
-        path = self._home.workspaces
-        try:
-            with open_regular(path) as file:
-                data = file.read()
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        except OSError as error:
-            self.say(Code.NOT_CHECKED, "warning", str(path), error.strerror or "")
-            return
-        from dshwatch.store.workspaces import review
-
-        verdict = review(data)
-        if verdict.complaints:
-            self.say(
-                Code.WORKSPACE_INVALID,
-                "repairable" if verdict.mended else "blocked",
-                str(path),
-                "; ".join(verdict.complaints),
-            )
-
-
-def _is_alias(place: str, path: str) -> bool:
-    """Through a symlink, or on a file system that ignores case."""
-    (one, name), (other, other_name) = os.path.split(place), os.path.split(path)
-    return name == other_name and os.path.isdir(one) and os.path.isdir(other) and os.path.samefile(one, other)
-
-
-def _files_in(folder: str) -> list[str]:
-    return [
-        os.path.join(parent, name)
-        for parent, _, names in os.walk(folder)
-        for name in names
-        if name != LOCK_NAME
-    ]
-
-
-def review_store(home: Home, listing: Listing, entries: dict[str, Entry]) -> Rearrangement:
-    """Folders without an entry are left out."""
-    review = _Review(home, listing, entries)
-    review.run()
-    review.check_workspaces()
-    for path, reason in listing.unreadable.items():
-        review.say(Code.FOLDER_UNREADABLE, "warning", path, reason)
-    return review.result
+    return review.review_store(SimpleNamespace(home=home, listing=listing, entries=entries))  # type: ignore[arg-type]

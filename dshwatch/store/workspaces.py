@@ -1,17 +1,20 @@
 """What the harness refuses in workspace.json, and the edits that make it acceptable."""
 
-import codecs
-from typing import Any, Literal
+import os
+from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
-from dshwatch import jsontext
 from dshwatch.formats.lines import Json, as_object
+from dshwatch.home.documents import read_document
 from dshwatch.home.layout import Home
-from dshwatch.platform.files import open_regular
+from dshwatch.home.records import read_stamped
 
 _VERSION = 2
+_OPTIONAL = ("defaultWorkspaceId", "pendingMutation", "archivedSessionIds", "pinnedSessionIds")
+_LAST_MILLISECOND = 253_402_300_799_999
 
 
 class _Workspace(Struct, rename="camel"):
@@ -22,9 +25,16 @@ class _Workspace(Struct, rename="camel"):
     updated_at: str
 
 
-class _Order(Struct, rename="camel"):
+class _Pending(Struct, rename="camel"):
+    operation: Literal["create", "delete"]
+    workspace_id: str
+
+
+class _State(Struct, rename="camel"):
     initialized: bool
     workspace_ids: list[str]
+    default_workspace_id: str | UnsetType = UNSET
+    pending_mutation: _Pending | UnsetType = UNSET
     archived_session_ids: list[str] = field(default_factory=list)
     pinned_session_ids: list[str] = field(default_factory=list)
 
@@ -41,39 +51,80 @@ class _Unit(Struct):
 class _Document(Struct):
     unit: _Unit
     tables: _Tables
-    order: _Order | None = field(default=None, name="global")
+    state: _State | None = field(default=None, name="global")
 
 
-class Review(Struct):
+class Verdict(Struct):
     complaints: list[str]
     mended: Json | None
     """The document with every complaint met, if that can be done."""
+    familiar: bool = True
+    """False for another release's version, whose members we leave alone."""
 
 
-def review(data: bytes) -> Review:
-    complaints = ["it starts with a byte order mark"] if data.startswith(codecs.BOM_UTF8) else []
+def timestamp(milliseconds: float) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(
+        milliseconds=min(max(milliseconds, 0), _LAST_MILLISECOND)
+    )
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def default_title(path: str) -> str:
+    return os.path.basename(path) or path
+
+
+def judge(data: bytes) -> Verdict:
+    if not (document := read_document(data)):
+        return Verdict(["it is cut short, or is not JSON" if data.strip(b"\0 \r\n") else "it is empty"], None)
+    complaints, value = document.complaints, as_object(document.value)
+    version = as_object(value.get("unit")).get("version")
+    if type(version) is int and version != _VERSION:
+        return Verdict(complaints, value, familiar=False)
+    state, table = as_object(value.get("global")), as_object(as_object(value.get("tables")).get("workspaces"))
+    complaints += _fill_in(state, table)
     try:
-        document = jsontext.loads(data.removeprefix(codecs.BOM_UTF8))
-        version = as_object(as_object(document).get("unit")).get("version")
-        if type(version) is int and version != _VERSION:
-            return Review(complaints, document if complaints else None)  # another release's rules apply
-        msgspec.convert(document, _Document)
+        msgspec.convert(value, _Document)
     except msgspec.ValidationError as error:
-        return Review([f"it has the wrong shape: {error}"], None)
-    except (ValueError, RecursionError):
-        return Review(["it is not JSON in UTF-8"], None)
-    if document.get("global"):
-        complaints += _reconcile(document["global"], document["tables"].get("workspaces", {}))
-    return Review(complaints, document)
+        return Verdict([f"it has the wrong shape: {error}"], None)
+    if state:
+        complaints += reconcile(state, table)
+    return Verdict(list(dict.fromkeys(complaints)), value)
 
 
-def _reconcile(state: Json, table: Json) -> list[str]:
+def is_sound(data: bytes) -> bool:
+    return not judge(data).complaints
+
+
+def _fill_in(state: Json, table: Json) -> list[str]:
+    """Mend the members that scripts get wrong, where the right value is evident."""
+    complaints = []
+    for key in _OPTIONAL:
+        if state.get(key, UNSET) is None:
+            del state[key]
+            complaints.append(f"its {key} is null")
+    for workspace in map(as_object, table.values()):
+        if workspace.get("title") is None and type(workspace.get("path")) is str:
+            workspace["title"] = default_title(workspace["path"])
+            complaints.append("a workspace has no title")
+        for key, other in (("createdAt", "updatedAt"), ("updatedAt", "createdAt")):
+            if type(time := workspace.get(key)) is not str:
+                time = workspace.get(other, 0) if time is None else time
+                workspace[key] = timestamp(time) if type(time) in (int, float) else time or timestamp(0)
+                complaints.append(f"a workspace's {key} is not a date")
+    return complaints
+
+
+def reconcile(state: Json, table: Json) -> list[str]:
+    """Make the order, the paths and the sessions of the workspaces agree, and say what did not."""
     complaints = []
     order = [one for one in dict.fromkeys(state["workspaceIds"]) if one in table]
     if order != state["workspaceIds"]:
         complaints.append("its order repeats a workspace or names one that is gone")
-    pending = as_object(state.get("pendingMutation")).get("workspaceId")  # the harness finishes that itself
-    unlisted = [one for one in table if one not in order and one != pending]
+    listed = set(order)
+    if (pending := as_object(state.get("pendingMutation")).get("workspaceId")) in listed:
+        del state["pendingMutation"]
+        complaints.append("an unfinished change names a workspace that is still listed")
+    unlisted = [one for one in table if one not in listed and one != pending]  # the harness drops that one
     if unlisted and state["initialized"]:
         complaints.append("its order leaves out a workspace")
         order += unlisted
@@ -90,23 +141,13 @@ def _reconcile(state: Json, table: Json) -> list[str]:
             table[owner]["sessionIds"] += table.pop(one)["sessionIds"]
             state.update({"defaultWorkspaceId": owner} if state.get("defaultWorkspaceId") == one else {})
     state["workspaceIds"] = [one for one in order if one in table]
-    return list(dict.fromkeys(complaints))
-
-
-def readmit(document: Json, session_id: str, paths: tuple[str, ...]) -> bool:
-    """List a session in the workspace of its folder, unless one has it already."""
-    workspaces: list[Any] = list(as_object(as_object(document.get("tables")).get("workspaces")).values())
-    home = [one for one in workspaces if one.get("path") in paths]
-    if not home or any(session_id in one.get("sessionIds", ()) for one in workspaces):
-        return False
-    home[0]["sessionIds"].insert(0, session_id)
-    return True
+    return complaints
 
 
 def archived_ids(home: Home) -> set[str]:
     try:
-        with open_regular(home.workspaces) as file:
-            order = jsontext.load_as(file.read().removeprefix(codecs.BOM_UTF8), _Document).order
-    except (OSError, ValueError, RecursionError):
+        verdict = judge(read_stamped(home.workspaces)[0])
+    except OSError:
         return set()
-    return set(order.archived_session_ids) if order else set()
+    state = as_object(verdict.mended.get("global")) if verdict.mended and verdict.familiar else {}
+    return set(state.get("archivedSessionIds", ()))

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from dshwatch import jsontext
 from dshwatch.cache import records
-from dshwatch.cache.survey import survey_home
+from dshwatch.cache.survey import edited_elsewhere, survey_home
 from dshwatch.errors import RefusedError
+from dshwatch.home.records import read_stamped
 from dshwatch.jobs.changeset import Change
-from dshwatch.jobs.queue import Job
+from dshwatch.jobs.intents import Reclaim
 from dshwatch.jobs.work import Work
 from dshwatch.platform.files import stamp_of
 from dshwatch.scan.scanner import Scanner
@@ -17,7 +18,7 @@ DAEMON_GRACE = 7 * 86400
 """People move sessions away for a while, so the daemon's own job spares an orphan for this long."""
 
 
-def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
+def prepare(job: Reclaim, scanner: Scanner, scratch: Path) -> Work:
     home, config = scanner.home, job.cache or scanner.settings.config.cache
     survey = survey_home(
         Scanner(scanner.settings, scanner.index), config, DAEMON_GRACE if job.by_daemon else 0
@@ -29,23 +30,19 @@ def prepare_reclaim(job: Job, scanner: Scanner, scratch: Path) -> Work:
     if survey.single_file_superseded:  # first, or the harness would import it again were all records to go
         changes.append(Change(home.single_file_cache, None, stamp_of(home.single_file_cache)))
     for session_id in survey.clampable:
-        data, stamp = records.read(path := home.records / f"{session_id}.json")
+        data, stamp = read_stamped(path := home.records / f"{session_id}.json")
         document = jsontext.loads(data)
         if jsontext.stringify(document) != data:
-            raise RefusedError(f"{path} is not written as the harness writes it")
+            raise RefusedError(edited_elsewhere(path))
         if records.clamp(document, config):
             changes.append(Change(path, jsontext.stringify(document), stamp))
     for session_id in survey.orphans:
         path = home.records / f"{session_id}.json"
         changes.append(Change(path, None, stamp_of(path)))
-    done = [
-        plural(len(survey.orphans), "orphan"),
-        plural(len(survey.clampable), "title input"),
-    ]
-    done += ["the single-file cache"] if survey.single_file_superseded else []
-    return Work(
-        f"{size(survey.reclaimable_bytes)} in {', '.join(done)}"
-        if changes
-        else "there is nothing to reclaim",
-        changes,
+    done = [f"{plural(len(survey.orphans), 'record')} of deleted sessions"] if survey.orphans else []
+    done += [plural(len(survey.clampable), "long first message")] if survey.clampable else []
+    done += ["the cache file of older releases"] if survey.single_file_superseded else []
+    message = (
+        f"{size(survey.reclaimable_bytes)} in {', '.join(done)}" if changes else "there is nothing to reclaim"
     )
+    return Work(message, changes)

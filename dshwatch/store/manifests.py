@@ -1,0 +1,41 @@
+"""Checks each profile's package.json, without which the harness does not start."""
+
+from pathlib import Path
+
+from dshwatch.errors import explain
+from dshwatch.home.documents import read_document
+from dshwatch.home.layout import Home
+from dshwatch.home.profiles import MANIFEST_NAME, profile_names, read_config_file
+from dshwatch.problems.codes import Code
+from dshwatch.scan.report import Check
+from dshwatch.store.access import denial
+from dshwatch.store.checks import store_check
+
+
+def review_manifests(home: Home) -> tuple[list[Check], dict[Path, bytes]]:
+    """The checks, and the mended bytes of each file for which those are evident."""
+    checks, mended = [], {}
+    for name in profile_names(home.root):
+        path = home.root / "profiles" / name / MANIFEST_NAME
+        try:
+            data = read_config_file(path)
+        except PermissionError:
+            checks.append(denial(str(path), str(path.parent)))
+            continue
+        except (OSError, ValueError) as error:
+            checks.append(store_check(Code.NOT_CHECKED, "warning", path, explain(error)))
+            continue
+        if data is None:
+            continue
+        document = read_document(data)
+        if not document or type(document.value) is not dict:
+            detail = (
+                "it is not a JSON object. Correct it, or move it away to have a shipped profile made anew"
+            )
+            checks.append(store_check(Code.PROFILE_INVALID, "blocked", path, detail))
+        elif document.complaints:
+            checks.append(
+                store_check(Code.PROFILE_INVALID, "repairable", path, "; ".join(document.complaints))
+            )
+            mended[path] = document.text
+    return checks, mended
