@@ -30,8 +30,9 @@ def _rules_fingerprint() -> str:
     return f"{checksum:08x}"
 
 
-LOGS = f"logs {_rules_fingerprint()}"
-"""The shelf of what was learnt from logs, which starts afresh whenever the rules change."""
+_RULES = _rules_fingerprint()
+LOGS, PROSPECTS = f"logs {_RULES}", f"prospects {_RULES}"
+"""The shelves of what was learnt from logs, which start afresh whenever the rules change."""
 
 
 class Index:

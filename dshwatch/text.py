@@ -45,11 +45,19 @@ def folded(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
-def iso_time(seconds: float | None) -> str | None:
+def iso_time(milliseconds: float | None) -> str | None:
     """In UTC. None for a time that no calendar holds, which a damaged row may have."""
-    if seconds is None or not 0 <= seconds < 32e9:
+    if not milliseconds or not 0 < milliseconds < 32e12:
         return None
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+    return (
+        time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(milliseconds // 1000))
+        + f".{int(milliseconds % 1000):03}Z"
+    )
+
+
+def project_name(cwd: str | None) -> str:
+    """The last part of a folder's path, whichever system it is from."""
+    return (re.split(r"[/\\]", cwd.rstrip("/\\"))[-1] or cwd) if cwd else "no project"
 
 
 def local_time(iso: str | None) -> str:

@@ -37,7 +37,8 @@ class Action(Struct, frozen=True):
 
 
 def _action(*words: str, purpose: str = "") -> Action:
-    kind = next((kind for kind in _PURPOSES if words[:2] == ("dshwatch", kind)), "shell")
+    named: list[Kind] = [kind for kind in _PURPOSES if words[:2] == ("dshwatch", kind)]
+    kind: Kind = named[0] if named else "shell"
     return Action(kind, words, purpose or _PURPOSES[kind])
 
 
@@ -46,14 +47,14 @@ def _on(session: Session, verb: str, *flags: str, purpose: str = "") -> Action:
     return _action("dshwatch", verb, *words, purpose=purpose)
 
 
-def _fixes(checks: list[Check]) -> list[Action]:
+def fixes(checks: list[Check]) -> list[Action]:
     return list(dict.fromkeys(_action(*check.fix) for check in checks if check.fix))
 
 
 def for_session(session: Session) -> list[Action]:
     """The most useful first."""
     grave = [check for check in session.checks if check.broken]
-    actions = _fixes(grave)
+    actions = fixes(grave)
     own = [check for check in grave if not check.fix and check.path in ("", session.path)]
     if any(check.severity == "blocked" and not check.path for check in grave):
         actions.append(_on(session, "salvage", "--dry-run"))
@@ -64,7 +65,7 @@ def for_session(session: Session) -> list[Action]:
         actions.append(_action("dshwatch", "repair", "--all", "--now"))
     mild = [check for check in session.checks if not check.broken]
     if session.severity != "repairable":  # a repair may settle these too
-        actions += _fixes(mild)
+        actions += fixes(mild)
     if session.check(Code.EVENTS_LOST) and not session.broken:
         actions.append(_on(session, "dismiss"))
     return list(dict.fromkeys(actions))
@@ -72,9 +73,11 @@ def for_session(session: Session) -> list[Action]:
 
 def for_report(report: Report) -> list[Action]:
     """For the home as a whole. Of what takes a choice for each session, only the most recent is named."""
-    actions = _fixes(report.store.checks)[:3]
+    actions = fixes(report.store.checks)[:3]
     repairable = [one for one in report.sessions if one.severity == "repairable"]
-    if any(check.severity == "repairable" and not check.needs_consent for check in report.store.checks) or any(
+    if any(
+        check.severity == "repairable" and not check.needs_consent for check in report.store.checks
+    ) or any(
         not one.awaits_upgrade and not all(check.needs_consent for check in one.checks if check.broken)
         for one in repairable
     ):

@@ -41,7 +41,7 @@ class Diagnosis:
                 raise
             raise UsageError(
                 f"{self.settings.home.sessions} is gone, but the mirror has "
-                f"{plural(len(self.deleted), 'session')} of it; `dshwatch restore --all --now` brings them back"
+                f"{plural(len(self.deleted), 'session')} of it: see `dshwatch restore --all --dry-run`"
             ) from None
 
     def require_known(self) -> None:
@@ -59,7 +59,7 @@ class Diagnosis:
     @functools.cached_property
     def deleted(self) -> list[Session]:
         """Those that the mirror can still bring back."""
-        gone = Mirror(self.settings).deleted()
+        gone = Mirror(self.settings).deleted(self.scanner.listing)
         present = {folder.id for folder in self.scanner.listing.folders.values()} if gone else set()
         return [
             Session(
@@ -71,7 +71,7 @@ class Diagnosis:
                 max_seq=one.events - 1,
                 checks=[
                     Check.of(
-                        Finding(Code.SESSION_DELETED, f"until {local_time(iso_time(one.expires_at))}"),
+                        Finding(Code.SESSION_DELETED, f"until {local_time(one.expires_at)}"),
                         "info",
                         fix=("dshwatch", "restore", one.id, "--now"),
                     )
@@ -102,18 +102,20 @@ class Diagnosis:
         is_live = self.activity.is_live
         scanner.learn(entries)
         review, archived = review_store(scanner), archived_ids(home)
-        presets = {entry.outcome.preset for entry in entries.values() if entry.outcome.preset}
-        missing = missing_presets(home, presets) if presets else set()
+        replacements = missing_presets(scanner, [entry.outcome for entry in entries.values()])
+        losses = scanner.detector.losses.all()
         sessions = []
         for folder, entry in zip(chosen, entries.values(), strict=True):
             if not entry.stamp and not os.path.lexists(folder.log):
                 continue  # it was deleted during the scan
-            session = scanner.assessor.assess(folder, entry, is_live(folder, entry.stamp))
+            session = scanner.assessor.assess(
+                folder, entry, is_live(folder, entry.stamp), losses.get(folder.id) if losses else None
+            )
             session.archived = session.id in archived
             for check in review.by_log.get(session.path, ()):
                 session.add(check)
-            if (preset := entry.outcome.preset) in missing:
-                fix = ("dshwatch", "rebind", "preset", preset, "NEW", "--now")
+            if session.id in replacements and (preset := entry.outcome.preset):
+                fix = ("dshwatch", "rebind", "preset", preset, replacements[session.id] or "NEW", "--now")
                 session.add(Check.of(Finding(Code.PRESET_MISSING, preset), "warning", fix=fix))
             sessions.append(session)
         sessions.sort(key=lambda session: session.id)
@@ -169,8 +171,12 @@ class Diagnosis:
             return best
         if not loosely and (alike := matching(name, sessions, loosely=True)):
             ids = ", ".join(session.id for session in alike[:5])
-            raise UsageError(f"no session's id starts with {name}, and a change takes an id; did you mean {ids}?")
-        raise UsageError(f"no session {name} in {self.settings.home.sessions}; `dshwatch list` names them all")
+            raise UsageError(
+                f"no session's id starts with {name}, and a change takes an id; did you mean {ids}?"
+            )
+        raise UsageError(
+            f"no session {name} in {self.settings.home.sessions}; `dshwatch list` names them all"
+        )
 
     def explain(self, name: str, loosely: bool = True) -> Session:
         """One session, with the faults elsewhere in the store that keep it from opening."""

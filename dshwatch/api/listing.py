@@ -62,7 +62,7 @@ def list_sessions(diagnosis: Diagnosis, wanted: Filter, progress: Progress | Non
     if wanted.project:
         sessions = _in_project(sessions, wanted.project)
     if wanted.since is not None:
-        since = iso_time(max(0, min(wanted.since, 3e10))) or ""
+        since = iso_time(min(wanted.since, 3e10) * 1000) or ""
         sessions = [session for session in sessions if (session.updated_at or "") >= since]
     if wanted.severities:
         sessions = [session for session in sessions if session.severity in wanted.severities]

@@ -1,17 +1,22 @@
 """Tells which session a person means."""
 
+import itertools
+import os
 from collections.abc import Callable, Iterable
 
 from dshwatch.errors import UsageError
 from dshwatch.scan.report import Session
-from dshwatch.text import folded
+from dshwatch.text import clip, folded
 
 
 class SeveralMatchError(UsageError):
+    """The most recent are listed in its notes, so that the message itself holds no title."""
+
     def __init__(self, name: str, sessions: list[Session]) -> None:
-        ids = ", ".join(session.id for session in sessions[:5])
-        super().__init__(f"{name} matches {len(sessions)} sessions: {ids}{', and more' * (len(sessions) > 5)}")
-        self.name, self.sessions = name, sessions
+        super().__init__(f"{name} matches {len(sessions)} sessions; name one by its id")
+        self.sessions = sessions
+        for session in sessions[:10]:
+            self.add_note(f"  {session.id}  {clip(session.title or '(no title)', 32)}")
 
 
 def matching(name: str, sessions: Iterable[Session], loosely: bool) -> list[Session]:
@@ -28,3 +33,14 @@ def matching(name: str, sessions: Iterable[Session], loosely: bool) -> list[Sess
         *([is_alike] if loosely else []),
     ]
     return next((found for test in tests if name and (found := list(filter(test, sessions)))), [])
+
+
+def short_ids(sessions: Iterable[Session]) -> dict[str, str]:
+    """For each id, a start of it that is long enough to stay unique, and to be typed in its place."""
+    ids = sorted({session.id for session in sessions})
+    pairs = itertools.pairwise(ids)
+    shared = [0, *(len(os.path.commonprefix(pair)) for pair in pairs), 0]  # noqa: RUF071 (these are no paths)
+    return {
+        one: one if len(one) <= 24 else one[: max(16, shared[at] + 1, shared[at + 1] + 1)]
+        for at, one in enumerate(ids)
+    }

@@ -1,78 +1,130 @@
-"""Which jobs a request, or a report, calls for."""
+"""Which jobs mend what. This is the one place that decides it, for the user and for the daemon alike."""
 
 import os
+from collections.abc import Sequence
 
+from msgspec import Struct, field
+
+from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.errors import UsageError
-from dshwatch.history.backups import Backup, Backups
-from dshwatch.jobs.queue import Job, Kind
+from dshwatch.jobs.intents import Job, Repair, Salvage, StoreRepair
 from dshwatch.problems.codes import Code
-from dshwatch.scan.report import Session, Store
-from dshwatch.scan.scanner import Scanner, match_id
-from dshwatch.store.placement import PLACEMENT_CODES
+from dshwatch.scan.report import Check, Session, Store
 
 
-def job_for(kind: Kind, session: Session, **options: object) -> Job:
-    return Job(kind, os.path.dirname(session.path), session.id, **options)  # type: ignore[arg-type]
+class Declined(Struct, frozen=True):
+    session: Session
+    reason: str
+    fails: bool = True
+    """What was asked will not happen. Otherwise there was only nothing to do."""
 
 
-def store_job(store: Store) -> list[Job]:
-    codes = {check.code for check in store.checks if check.severity == "repairable"}
-    return [Job("store", "store")] if codes & {*PLACEMENT_CODES, Code.WORKSPACE_INVALID} else []
+class Request(Struct):
+    kind: str
+    jobs: list[Job] = field(default_factory=list)
+    declined: list[Declined] = field(default_factory=list)
+    awaiting_upgrade: int = 0
+    """Sessions that were left out because only a newer harness would refuse them."""
+    left: list[Check] = field(default_factory=list)
+    """Faults of the store that stay until the user chooses what to do about them."""
 
 
-def needs_log_repair(session: Session) -> bool:
-    """A second copy of a session leaves with the store's repair instead."""
-    codes = {plan.code for plan in session.repair_plans}
-    return bool(codes - set(PLACEMENT_CODES)) and Code.DUPLICATE_SESSION not in codes
-
-
-def is_misplaced(session: Session) -> bool:
-    return any(check.code in PLACEMENT_CODES and check.severity == "repairable" for check in session.checks)
-
-
-def session_with_backups(scanner: Scanner, backups: list[Backup], wanted: str) -> str:
-    """Resolve an id among the sessions that exist and those of which only backups are left."""
-    ids = [folder.id for folder in scanner.listing.folders.values()]
-    if found := match_id(wanted, [*ids, *(backup.session for backup in backups if backup.session)]):
-        return found
-    raise UsageError(f"no session {wanted} in {scanner.home.sessions} or among its backups")
-
-
-def restore_job(scanner: Scanner, wanted: str, named: str | None, force: bool) -> Job:
-    backups = Backups(scanner.settings.state)
-    every = backups.all()
-    session_id = session_with_backups(scanner, every, wanted)
-    own = [backup for backup in every if backup.session == session_id and backup.log_of(session_id)]
-    before_changes = [backup for backup in own if backup.reason != "checkpoint" and backup.applied]
-    if not named and not own:
-        raise UsageError("; ".join([f"there is no backup of {session_id}", *backups.damaged]))
-    backup = backups.get(named) if named else (before_changes or own)[-1]
-    if (saved := backup.log_of(session_id)) is None:
-        raise UsageError(f"backup {backup.id} holds no log of {session_id}")
-    return Job("restore", os.path.dirname(saved.path), session_id, force=force, source=backup.id)
-
-
-def undo_jobs(backups: Backups, job_id: int | None, force: bool) -> list[Job]:
-    made = [backup for backup in backups.all() if backup.job and backup.applied]
-    chosen = [
-        backup for backup in made if backup.job == job_id or (job_id is None and backup.run == made[-1].run)
-    ]
-    if not chosen:
-        complaint = (
-            "no job has changed anything" if job_id is None else f"job {job_id} left no backup to return to"
+def _is_for_store_job(check: Check) -> bool:
+    return (
+        check.severity == "repairable"
+        and not check.needs_consent
+        and not getattr(
+            check.problem, "mended_with_log", check.code in ("session-hidden", "retired-header-field")
         )
-        raise UsageError("; ".join([complaint, *backups.damaged]))
-    jobs = []
-    for backup in reversed(chosen):
-        saved = backup.log_of(backup.session) if backup.session else None
-        whole = "cache" if any("session_projcache" in one.path for one in backup.files) else "store"
-        jobs.append(
-            Job(
-                "undo",
-                os.path.dirname(saved.path) if saved else whole,
-                backup.session,
-                force=force,
-                source=backup.id,
-            )
-        )
-    return jobs
+    )
+
+
+def _needs_log_repair(session: Session) -> bool:
+    """A second copy of a session leaves with the store's job instead."""
+    mendable = any(check.severity == "repairable" and not check.path for check in session.checks)
+    spare = any(
+        check.code == Code.DUPLICATE_SESSION and check.path == session.path for check in session.checks
+    )
+    return mendable and session.severity == "repairable" and not spare
+
+
+def _repair_of(session: Session, for_upgrade: bool = False, ignorable: Sequence[str] = ()) -> Repair:
+    target = os.path.dirname(session.path)
+    return Repair(target=target, session=session.id, for_upgrade=for_upgrade, ignorable=list(ignorable))
+
+
+def unasked(session: Session) -> Job | None:
+    """What the daemon may queue for a session."""
+    if session.awaits_upgrade or session.needs_consent or not _needs_log_repair(session):
+        return None
+    job = _repair_of(session)
+    job.by_daemon = True
+    return job
+
+
+def unasked_for_store(store: Store) -> list[Job]:
+    return [StoreRepair(by_daemon=True)] if any(map(_is_for_store_job, store.checks)) else []
+
+
+def _why_no_repair(session: Session) -> Declined:
+    if session.deleted:
+        return Declined(session, "it was deleted")
+    if session.severity == "blocked":
+        return Declined(session, f"it cannot be repaired without loss: {session.obstacle}")
+    if session.broken:
+        return Declined(session, next(check.message for check in session.checks if check.broken))
+    if unchecked := [check for check in session.checks if getattr(check.problem, "unchecked", False)]:
+        return Declined(session, unchecked[0].message)
+    if beyond := [check for check in session.checks if check.fix and check.severity == "warning"]:
+        return Declined(session, f"a repair does not help here. {beyond[0].message}")
+    return Declined(session, "it needs no repair", fails=False)
+
+
+def repair(
+    diagnosis: Diagnosis,
+    names: Sequence[str] | None,
+    *,
+    for_upgrade: bool = False,
+    ignorable: Sequence[str] = (),
+    convert: bool = False,
+    keep: str = "",
+) -> Request:
+    """Of the sessions with these names, or with None of the whole home."""
+    if names is None:
+        diagnosis.require_home()
+        sessions, around = diagnosis.report().sessions, diagnosis.report().store.checks
+    else:
+        sessions = diagnosis.find(names)
+        around = [check for session in sessions for check in session.checks if check.path]
+    if keep and not os.path.exists(keep := os.path.realpath(os.path.expanduser(keep))):
+        raise UsageError(f"{keep} does not exist")
+    request = Request("repair")
+    if convert or keep or any(map(_is_for_store_job, around)):
+        request.jobs.append(StoreRepair(convert=convert, keep=keep))
+    for session in sessions:
+        entry = diagnosis.scanner.entries.get(session.path)
+        findings = entry.outcome.findings if entry else []
+        marks = any(one.code == Code.UNKNOWN_EVENT_TYPE and one.detail in ignorable for one in findings)
+        placed = any(check.path and (convert or keep or _is_for_store_job(check)) for check in session.checks)
+        if session.awaits_upgrade and names is None and not for_upgrade:
+            request.awaiting_upgrade += session.severity == "repairable"
+        elif _needs_log_repair(session) or (marks and session.severity != "blocked"):
+            request.jobs.append(_repair_of(session, for_upgrade or names is not None, ignorable))
+        elif names is not None and not (placed and (keep or session.severity != "blocked")):
+            request.declined.append(_why_no_repair(session))
+    if names is None and not convert and not keep:
+        request.left = [check for check in around if check.broken and check.needs_consent]
+    return request
+
+
+def salvage(diagnosis: Diagnosis, names: Sequence[str]) -> Request:
+    request = Request("salvage")
+    for session in diagnosis.find(names):
+        if any(check.severity == "blocked" and not check.path for check in session.checks):
+            request.jobs.append(Salvage(target=os.path.dirname(session.path), session=session.id))
+        elif session.severity == "blocked" or session.deleted:
+            request.declined.append(Declined(session, _why_no_repair(session).reason))
+        else:
+            reason = f"it is {session.severity}, and only what is blocked needs a salvage"
+            request.declined.append(Declined(session, reason))
+    return request

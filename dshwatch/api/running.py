@@ -41,8 +41,10 @@ class Preview(Struct):
 def preview(settings: Settings, jobs: list[Job], progress: Progress | None = None) -> Iterator[Preview]:
     from dshwatch.jobs.executor import rehearse
 
-    for job, work, refused in rehearse(settings, jobs, progress):
-        files = [FileChange(str(one.path), "remove" if one.content is None else "write") for one in work.changes]
+    for job, work, refused in rehearse(settings, jobs):
+        files = [
+            FileChange(str(one.path), "remove" if one.content is None else "write") for one in work.changes
+        ]
         yield Preview(job.kind, job.session, refused, work.message, files, work.edits, job.name, work.details)
 
 
@@ -54,7 +56,9 @@ def enqueue(settings: Settings, jobs: list[Job]) -> None:
 def record_refusals(settings: Settings, request: "Request") -> None:
     for one in request.declined:
         if one.fails:
-            audit.append(settings.state, audit.Record(request.kind, "refused", one.reason, session=one.session.id))
+            audit.append(
+                settings.state, audit.Record(request.kind, "refused", one.reason, session=one.session.id)
+            )
 
 
 def list_jobs(settings: Settings, pending_only: bool = True) -> list[Job]:
@@ -79,6 +83,7 @@ def run(
     *,
     waiting: Callable[[str], None] = lambda _: None,
     wait_for_harness: bool = False,
+    keep_waiting: Callable[[], bool] = lambda: True,
     progress: Progress | None = None,
     unwatched: bool = False,
 ) -> None:
@@ -95,13 +100,15 @@ def run(
     queue = Queue(settings)
     while True:
         try:
-            return executor.run_pending(settings, queue, finished, other_run, only, progress, unwatched)
+            return executor.run_pending(settings, queue, finished, other_run, only)
         except HarnessRunningError as error:
             if not wait_for_harness:
                 raise
             waiting(str(error))
         guard = Guard(settings.home)
         while _is_in_use(guard.check):
+            if not keep_waiting():
+                return None
             time.sleep(_POLL_SECONDS)
 
 

@@ -1,61 +1,71 @@
 """What --dry-run prints."""
 
+from argparse import Namespace
+from collections import Counter
 from typing import Any
 
 from msgspec import UNSET
 
 from dshwatch import jsontext
-from dshwatch.cli.output import emit, say
-from dshwatch.jobs.executor import rehearse
-from dshwatch.jobs.queue import Job
-from dshwatch.jobs.work import Work
-from dshwatch.repair.engine.draft import Edit
+from dshwatch.api import running
+from dshwatch.cli.output import LABEL, emit, progress_bar, say
+from dshwatch.jobs.intents import Job
 from dshwatch.settings import Settings
-from dshwatch.text import clip
+from dshwatch.text import clip, plural
 
-_SHOWN = 200
-
-
-def _files(work: Work) -> list[dict[str, str]]:
-    return [
-        {"path": str(one.path), "action": "remove" if one.content is None else "write"}
-        for one in work.changes
-    ]
+_JOBS_SHOWN, _FILES_SHOWN = 8, 3
+_VERBS = {"change": "change", "insert": "add", "move": "move", "remove": "take out"}
 
 
 def _brief(value: Any) -> str:
     return "nothing" if value is UNSET else clip(jsontext.for_display(value), 34)
 
 
-def _show_edit(edit: Edit) -> None:
-    where = "" if edit.seq is None else f" at seq {edit.seq}"
-    say(f"{edit.action} {edit.type or 'a line'}{where} ({edit.reason})", 2)
-    for change in edit.changes[:8]:
-        say(f"{change.path}: {_brief(change.old)} -> {_brief(change.new)}", 4)
+def _in_full(preview: running.Preview) -> None:
+    for line in preview.details:
+        say(line, 2)
+    for one in preview.files:
+        say(f"{one.action} {one.path}", 2, wrap=False)
+    for edit in preview.edits:
+        if edit.action in _VERBS:
+            where = "" if edit.seq is None else f" at event {edit.seq}"
+            say(f"{_VERBS[edit.action]} {edit.type or 'a line'}{where} ({edit.reason})", 2)
+            for change in edit.changes[:8]:
+                say(f"{change.path}: {_brief(change.old)} -> {_brief(change.new)}", 4)
 
 
-def _show_work(job: Job, work: Work, refused: bool) -> None:
-    say(f"{job.name}: {work.message}", label="refused" if refused else "dry run")
-    for one in _files(work)[:_SHOWN]:
-        say(f"{one['action']} {one['path']}", 2, wrap=False)
-    for edit in work.edits[:_SHOWN]:
-        if edit.action != "lose":  # the message has said those
-            _show_edit(edit)
-    if max(len(work.edits), len(work.changes)) > _SHOWN:
-        say("and more, which --json lists", 2)
+def _in_brief(preview: running.Preview) -> None:
+    counts = Counter(_VERBS[edit.action] for edit in preview.edits if edit.action in _VERBS)
+    if counts:
+        say(
+            "It would " + ", ".join(f"{verb} {plural(count, 'row')}" for verb, count in counts.items()) + ".",
+            LABEL,
+        )
+    for one in preview.files[:_FILES_SHOWN]:
+        say(f"{one.action} {one.path}", LABEL, wrap=False)
+    if len(preview.files) > _FILES_SHOWN:
+        say(f"and {plural(len(preview.files) - _FILES_SHOWN, 'more file')}", LABEL)
 
 
-def show(settings: Settings, jobs: list[Job], as_json: bool) -> int:
-    results, code = [], 0
-    for job, work, refused in rehearse(settings, jobs):
-        code = 4 if refused else code
-        if as_json:
-            about = {"kind": job.kind, "session": job.session, "refused": refused, "message": work.message}
-            results.append(about | {"files": _files(work), "edits": work.edits})
-        else:
-            _show_work(job, work, refused)
-    if as_json:
-        emit({"jobs": results})
+def show(settings: Settings, args: Namespace, jobs: list[Job]) -> int:
+    kept, refused, left_out = [], False, 0
+    with progress_bar("Trying jobs") as progress:
+        for number, preview in enumerate(running.preview(settings, jobs, progress)):
+            refused |= preview.refused
+            if args.json:
+                kept.append(preview)
+            elif args.verbose or preview.refused or number < _JOBS_SHOWN:
+                say(f"{preview.name}: {preview.message}", label="refused" if preview.refused else "dry run")
+                (_in_full if args.verbose else _in_brief)(preview)
+            else:
+                left_out += 1
+    if args.json:
+        emit({"jobs": kept})
     else:
+        if left_out:
+            say(f"and {plural(left_out, 'more job')}", LABEL)
         say("Nothing was queued or changed.")
-    return code
+        if jobs and not refused:
+            more = "" if args.verbose else ", and --verbose says every edit"
+            say(f"--now in place of --dry-run does it{more}.")
+    return 4 if refused else 0

@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import io
 import os
 import signal
 import sys
@@ -11,6 +10,7 @@ from typing import NoReturn
 
 from dshwatch.cli import parser
 from dshwatch.errors import DshwatchError, Terminated, explain, own_failure
+from dshwatch.platform import terminal
 from dshwatch.text import printable
 
 
@@ -29,6 +29,7 @@ def _dispatch(args: Namespace) -> int:
         store=args.store,
         dsh=args.dsh,
         no_validator=bool(args.no_validator),
+        find_home=args.needs_home,
     )
     module, _, function = args.run.partition(":")
     code: int = getattr(importlib.import_module(f"dshwatch.cli.{module}"), function)(settings, args)
@@ -39,17 +40,17 @@ def _dispatch(args: Namespace) -> int:
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # a scan makes millions of objects and next to no cycles
     words = sys.argv[1:] if argv is None else argv
+    terminal.prepare()
     args = parser.build(words).parse_args(words)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminate)
     try:
         return _dispatch(args)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except (DshwatchError, OSError, MemoryError) as error:
-        print(f"dshwatch: {printable(explain(error))}", file=sys.stderr)
+        if isinstance(error, OSError) and terminal.reader_left(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        for line in (f"dshwatch: {explain(error)}", *getattr(error, "__notes__", ())):
+            print(printable(line), file=sys.stderr)
         return error.exit_code if isinstance(error, DshwatchError) else 4
     except KeyboardInterrupt:
         return 130

@@ -2,26 +2,33 @@
 
 import contextlib
 import os
-import shlex
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from dshwatch import jsontext
+from dshwatch.platform import shell, terminal
 from dshwatch.text import printable, width
+
+if TYPE_CHECKING:
+    from dshwatch.api.actions import Action
 
 _COLOURS = {
     "healthy": 32,
     "done": 32,
     "warning": 33,
+    "incomplete": 33,
     "repairable": 36,
     "blocked": 31,
     "failed": 31,
     "refused": 31,
 }
-_LABEL = 12
+LABEL = 12
+"""The width of the column of labels."""
+_bars: list[Callable[[], None]] = []
+"""For each progress bar, what takes it off the screen."""
 
 
 def columns() -> int:
@@ -43,18 +50,28 @@ def _wrapped(text: str, room: int) -> Iterator[str]:
     yield line
 
 
+def _clear_bars() -> None:
+    for clear in _bars:
+        clear()
+
+
 def say(text: str = "", indent: int = 0, label: str = "", wrap: bool = True) -> None:
     """A `label`, such as a severity, stands in a column of its own. What is piped is not wrapped."""
-    text, margin, on_terminal = printable(text), indent + (_LABEL if label else 0), sys.stdout.isatty()
-    lead = " " * indent + label.ljust(_LABEL if label else 0)
+    text, margin, on_terminal = (
+        printable(text),
+        indent + (LABEL if label else 0),
+        terminal.is_terminal(sys.stdout),
+    )
+    lead = " " * indent + (f"{label} ".ljust(LABEL) if label else "")
     if (
         label in _COLOURS
         and on_terminal
         and not os.environ.get("NO_COLOR")
-        and os.environ.get("TERM") != "dumb"
+        and terminal.takes_escapes(sys.stdout)
     ):
         lead = lead.replace(label, f"\x1b[{_COLOURS[label]}m{label}\x1b[0m")
     lines = _wrapped(text, columns() - margin) if wrap and on_terminal else [text]
+    _clear_bars()
     print((lead + ("\n" + " " * margin).join(lines)).rstrip())
 
 
@@ -66,41 +83,65 @@ def suggest(advice: str) -> None:
         say(f"dshwatch {command}", 2, wrap=False)
 
 
+def offer(actions: "Iterable[Action]", args: Namespace) -> None:
+    for number, action in enumerate(actions):
+        if not number:
+            say()
+        say(f"{'Also,' if number else 'Next,'} {action.purpose}:")
+        say(action.command(home_flags(args)), 2, wrap=False)
+
+
 def warn(text: str) -> None:
+    _clear_bars()
     print(f"dshwatch: {printable(text)}", file=sys.stderr)
 
 
 def emit(value: Any) -> None:
+    text = jsontext.for_display(value)
+    if not text.isascii() and not terminal.reader_expects_utf8():
+        import json
+
+        text = json.dumps(json.loads(text), separators=(",", ":"))
     sys.stdout.flush()
-    sys.stdout.buffer.write(jsontext.for_display(value).encode() + b"\n")
+    sys.stdout.buffer.write(text.encode() + b"\n")
 
 
-def invocation(args: Namespace) -> str:
-    """How to call dshwatch again for the same home."""
+def home_flags(args: Namespace) -> tuple[str, ...]:
     given = [(f"--{name}", getattr(args, name)) for name in ("home", "config", "sessions", "store")]
-    return shlex.join(["dshwatch", *(word for pair in given if pair[1] for word in pair)])
+    return tuple(word for pair in given if pair[1] for word in pair)
+
+
+def invocation(args: Namespace, *words: str) -> str:
+    """How to call dshwatch again for the same home."""
+    return shell.join(["dshwatch", *home_flags(args), *words])
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+def progress_bar(title: str = "Checking logs") -> Iterator[Callable[[int, int], None] | None]:
+    """It appears only on a terminal, and only for work that takes a noticeable time."""
+    if not terminal.is_terminal(sys.stderr) or os.environ.get("TERM") == "dumb":
         yield None
         return
-    drawn = 0.0
+    due, shown = time.monotonic() + 0.2, False
+
+    def clear() -> None:
+        nonlocal shown
+        if shown:
+            print("\r" + " " * (len(title) + 26) + "\r", end="", file=sys.stderr, flush=True)
+        shown = False
 
     def draw(done: int, total: int) -> None:
-        nonlocal drawn
-        if time.monotonic() - drawn > 0.05:
-            drawn, share = time.monotonic(), done / max(total, 1)
+        nonlocal due, shown
+        if done >= total:
+            clear()
+        elif time.monotonic() > due:
+            due, shown, share = time.monotonic() + 0.05, True, done / total
             print(
-                f"\rChecking logs [{'#' * round(share * 18):<18}] {share:4.0%}",
-                end="",
-                file=sys.stderr,
-                flush=True,
+                f"\r{title} [{'#' * round(share * 18):<18}] {share:4.0%}", end="", file=sys.stderr, flush=True
             )
 
+    _bars.append(clear)
     try:
         yield draw
     finally:
-        if drawn:
-            print("\r" + " " * 39 + "\r", end="", file=sys.stderr, flush=True)
+        _bars.pop()()

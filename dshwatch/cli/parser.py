@@ -11,6 +11,7 @@ Parser = argparse.ArgumentParser
 
 _EPILOG = """\
 first steps:
+  dshwatch                      the same as scan, or a tour if there is no harness
   dshwatch scan                 what is broken, and what to type next
   dshwatch panel                the same in your browser, with buttons
   dshwatch service install      keep watching, and keep a copy of every session
@@ -77,6 +78,7 @@ class _Commands:
         *arguments: Callable[[Parser], object],
         json: bool = True,
         queues: bool = False,
+        needs_home: bool = True,
     ) -> None:
         if self._typed and name not in self._typed:
             return
@@ -84,7 +86,7 @@ class _Commands:
         for add in arguments:
             add(parser)
         if run:
-            parser.set_defaults(run=run)
+            parser.set_defaults(run=run, needs_home=needs_home)
         if run and json:
             parser.add_argument("--json", action="store_true", help="print one JSON object")
         if queues:
@@ -125,7 +127,7 @@ def _add_reading(commands: _Commands) -> None:
     commands.add(
         "scan",
         "check every session, and say what to do",
-        "reports:scan",
+        "scan:scan",
         _flag("--verify", "also have the installed harness load every log"),
     )
     commands.add(
@@ -145,8 +147,8 @@ def _add_reading(commands: _Commands) -> None:
         _option("--problem", "CODE", "with this problem"),
         _flag("--deleted", "only deleted sessions that can be restored"),
     )
-    commands.add("show", "explain one session", "reports:show", _ONE_TO_READ)
-    commands.add("status", "what is running, protected and waiting", "reports:status")
+    commands.add("show", "explain one session", "show:show", _ONE_TO_READ)
+    commands.add("status", "what is running, protected and waiting", "status:show_status")
     commands.add(
         "panel",
         "open a local web page for all of this",
@@ -199,7 +201,7 @@ def _add_mending(commands: _Commands) -> None:
     commands.add(
         "repair",
         "queue repairs that lose nothing",
-        "jobs:repair",
+        "mending:repair",
         _SOME,
         _flag("--all", "every repairable session, and the store"),
         _flag("--for-upgrade", "include what only a newer harness would refuse"),
@@ -213,14 +215,14 @@ def _add_mending(commands: _Commands) -> None:
     commands.add(
         "salvage",
         "queue a rescue of what is left of a blocked session",
-        "jobs:salvage",
+        "mending:salvage",
         _option("ids", "ID", _ID, nargs="+"),
         queues=True,
     )
     commands.add(
         "hide",
         "queue taking messages out of the model's sight",
-        "jobs:hide",
+        "mending:hide",
         _ONE,
         _option("seqs", "SEQ", "a message's number, as `show` and `export` give it", nargs="*", type=int),
         _option("--from-turn", "N", "every message from this turn on", type=int),
@@ -356,6 +358,7 @@ def _add_setup(commands: _Commands) -> None:
         "demo:demo",
         _flag("--panel", "open the panel on it"),
         json=False,
+        needs_home=False,
     )
     commands.add(
         "completion",
@@ -363,6 +366,7 @@ def _add_setup(commands: _Commands) -> None:
         "setup:completion",
         _argument("shell", choices=("bash", "zsh", "fish", "tcsh")),
         json=False,
+        needs_home=False,
     )
 
 
@@ -377,7 +381,8 @@ def build(typed: Sequence[str] = ()) -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"dshwatch {__version__}")
     _global_options(parser, None)
-    commands = _Commands(parser, typed=() if {"-h", "--help"} & set(typed) else typed)
+    parser.set_defaults(run="setup:first_look", needs_home=True, json=False, verify=False, panel=False)
+    commands = _Commands(parser, required=False, typed=() if {"-h", "--help"} & set(typed) else typed)
     for add in (_add_reading, _add_mending, _add_going_back, _add_queue, _add_upkeep, _add_setup):
         add(commands)
     return parser if commands.made_any else build()

@@ -1,14 +1,26 @@
-"""daemon, service, mcp and completion."""
+"""The first look, daemon, mcp and completion."""
 
 import json
 from argparse import Namespace
 from importlib import resources
 
 from dshwatch.cli import parser
-from dshwatch.cli.output import say, suggest, warn
 from dshwatch.errors import UsageError
-from dshwatch.platform import locks
 from dshwatch.settings import Settings
+
+
+def first_look(settings: Settings, args: Namespace) -> int:
+    """What `dshwatch` alone does."""
+    from dshwatch.cli.output import say
+    from dshwatch.cli.scan import scan
+
+    if settings.home_was_named or settings.home.root.is_dir() or settings.state.is_dir():
+        return scan(settings, args)
+    from dshwatch.cli.demo import demo
+
+    say("No DeepSeek Harness sessions were found here, so this is `dshwatch demo`.")
+    say("If yours lie in an unusual place, name it with --home.")
+    return demo(settings, args)
 
 
 def daemon(settings: Settings, args: Namespace) -> int:
@@ -18,38 +30,9 @@ def daemon(settings: Settings, args: Namespace) -> int:
     return 0
 
 
-def install(settings: Settings, args: Namespace) -> int:
-    from dshwatch.daemon import service
-
-    locks.require_linux()
-    if not settings.home.sessions.is_dir():
-        warn(f"{settings.home.sessions} does not exist yet; the daemon will wait for it")
-    path, trouble = service.install(settings)
-    say(f"Wrote {path}", wrap=False)
-    if trouble:
-        warn(f"it is not running, because systemd could not be told: {trouble}")
-        say(f"Start it with: systemctl --user enable --now {path.name}", wrap=False)
-    else:
-        say(f"It is running. Its log: journalctl --user -u {path.name}", wrap=False)
-        suggest("see how things are: dshwatch status")
-    return 0
-
-
-def uninstall(settings: Settings, args: Namespace) -> int:
-    from dshwatch.daemon import service
-
-    path, trouble = service.uninstall(settings)
-    if trouble:
-        warn(f"systemd could not be told: {trouble}")
-    say(
-        f"Removed {path}; backups stay in {settings.state}" if path else "No unit is installed for this home."
-    )
-    return 0
-
-
 def mcp(settings: Settings, args: Namespace) -> int:
     if args.print_skill:
-        print(resources.files("dshwatch.agent").joinpath("SKILL.md").read_text(), end="")
+        print(resources.files("dshwatch.agent").joinpath("SKILL.md").read_text("utf-8"), end="")
     elif args.print_config:
         program, *arguments = settings.command("mcp")
         print("- insert:\n    - id: dshwatch\n      name: '@deepseek-ai/dsh-mcp-client'\n      config:")

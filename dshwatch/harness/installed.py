@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import os
-import re
-import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,51 +12,26 @@ from msgspec import Struct, field
 
 from dshwatch.errors import DshwatchError
 from dshwatch.formats.traits import NEWEST_FORMAT
-from dshwatch.home.processes import Process
+from dshwatch.harness.releases import find_program, release_order, version_beside
 from dshwatch.index import Index
 from dshwatch.problems.catalogue import REFERENCE_RELEASE
-from dshwatch.problems.findings import Outcome
+from dshwatch.problems.findings import Outcome, Unknown
 from dshwatch.settings import Settings
 
 if TYPE_CHECKING:
-    from dshwatch.harness.probe import Sample
+    from dshwatch.harness.probe import Answer, Sample
+    from dshwatch.home.processes import Process
 
 _SHELF = "harness"
-_VERSION_SECONDS = 3600
+_ASK_AGAIN_SECONDS = 3600
 
 
-class _Knowledge(Struct):
+class _Abilities(Struct):
     format: int
     types: list[str]
     patched: list[str]
     """The v0 event types whose frozen description it has differently."""
     accepts: dict[str, bool] = field(default_factory=dict)
-
-
-def release_order(version: str) -> tuple[int, ...]:
-    """Orders `0.2.1-rc.2` and `0.2.1rc2` alike, and before `0.2.1`."""
-    found = re.match(r"(\d+)\.(\d+)\.(\d+)-?(?:(a|b|rc)[a-z]*\.?(\d+))?", version)
-    if not found:
-        return ()
-    return (*map(int, found.group(1, 2, 3)), ("a", "b", "rc", None).index(found[4]), int(found[5] or 0))
-
-
-def find_program(settings: Settings) -> str | None:
-    found = shutil.which(os.path.expanduser(settings.config.validator.dsh or "dsh"))
-    return found and os.path.abspath(found)
-
-
-def _version_beside(program: str) -> str:
-    """The version of a running harness, from the package that it lies in."""
-    for folder in Path(os.path.realpath(program)).parents[:4]:
-        for info in folder.glob("deepseek_harness_runtime*.dist-info"):
-            return info.name.removesuffix(".dist-info").rpartition("-")[2]
-        with contextlib.suppress(OSError, ValueError):
-            if folder.name == "dsh" and (
-                found := re.search(r'"version":\s*"(.*?)"', (folder / "package.json").read_text())
-            ):
-                return found[1]
-    return ""
 
 
 class InstalledHarness:
@@ -69,7 +42,16 @@ class InstalledHarness:
         self._program = find_program(settings) if settings.config.validator.enabled else None
         self.unasked = False
         self._trouble = ""
-        self._known: _Knowledge | None = None
+        self._abilities: _Abilities | None = None
+
+    def _recent(self, key: str) -> str:
+        value, asked_at = self._index.get(_SHELF, key, tuple[str, float]) or ("", 0)
+        return "" if self._may_ask and abs(time.time() - asked_at) > _ASK_AGAIN_SECONDS else value
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        status = os.stat(self._program or "")
+        return f"{os.path.realpath(self._program or '')} {status.st_mtime_ns} {status.st_size}"
 
     @functools.cached_property
     def version(self) -> str | None:
@@ -78,10 +60,7 @@ class InstalledHarness:
             missing = f"{validator.dsh} is not a program" if validator.dsh else "no dsh on PATH"
             self._trouble = missing if validator.enabled else "turned off"
             return None
-        status = os.stat(self._program)
-        key = f"program {os.path.realpath(self._program)} {status.st_mtime_ns} {status.st_size}"
-        version, asked_at = self._index.get(_SHELF, key, tuple[str, float]) or ("", 0)
-        if not version or (self._may_ask and time.time() - asked_at > _VERSION_SECONDS):
+        if not (version := self._recent(key := f"program {self._identity}")):
             if not self._can_ask():
                 return None
             from dshwatch.harness.probe import ask_version
@@ -95,115 +74,169 @@ class InstalledHarness:
         return version
 
     def _can_ask(self) -> bool:
-        if not self._may_ask:
-            self.unasked, self._trouble = True, "not asked yet"
+        self.unasked |= not self._may_ask
         return self._may_ask
 
+    @functools.cached_property
+    def _is_current(self) -> bool:
+        """It is the release whose rules we have, or a later one."""
+        return release_order(self.version or "") >= release_order(REFERENCE_RELEASE)
+
     def describe(self) -> str:
-        return self.version if self.version and not self._trouble else f"UNAVAILABLE ({self._trouble})"
+        if not self._is_current:
+            self._learn_abilities()  # an early release may have no way to be asked at all
+        elif not self._remembered():
+            self._trouble = self._trouble or self._recent(f"trouble {self._identity}")
+        if self.version and not self._trouble:
+            return self.version
+        return f"UNAVAILABLE ({self._trouble or 'not asked yet'})"
 
     @property
     def _key(self) -> str:
-        return f"knowledge {self.version} {os.path.realpath(self._program or '')}"
+        return f"abilities {self.version} {self._identity}"
 
-    def _remembered(self) -> _Knowledge | None:
-        if self._known is None and self.version:
-            self._known = self._index.get(_SHELF, self._key, _Knowledge)
-        return self._known
+    def _remembered(self) -> _Abilities | None:
+        if self._abilities is None and self.version:
+            self._abilities = self._index.get(_SHELF, self._key, _Abilities)
+        return self._abilities
 
-    def _knowledge(self) -> _Knowledge | None:
-        if not self._remembered() and self._program and not self._may_ask:
-            self._can_ask()
-        elif not self._known and self.version and not self._trouble:
-            with contextlib.suppress(DshwatchError):
-                self.refusals([])
-        return self._known
+    def _learn_abilities(self) -> _Abilities | None:
+        if self._remembered() or self._trouble or not self._program:
+            return self._abilities
+        if self.version:
+            self._trouble = self._recent(f"trouble {self._identity}")
+        if not self._trouble and self._can_ask() and self.version:
+            try:
+                self._ask([])
+            except DshwatchError as error:
+                self._trouble = str(error)
+                self._index.put(_SHELF, {f"trouble {self._identity}": (self._trouble, time.time())})
+        return self._abilities
+
+    def _ask(self, samples: "Sequence[Sample]") -> "Answer":
+        from dshwatch.harness import inventory, probe
+
+        answer = probe.ask(self._program or "", self._settings.state, samples)
+        accepts = known.accepts if (known := self._remembered()) else {}
+        self._abilities = _Abilities(
+            answer.format, answer.types, inventory.differences(answer.inventory), accepts
+        )
+        self._index.put(_SHELF, {self._key: self._abilities})
+        return answer
 
     @property
     def patched(self) -> list[str]:
         return known.patched if (known := self._remembered()) else []
 
-    def reads(self, version: int) -> bool:
-        known = self._knowledge()
-        return known is not None and known.format >= version
+    def reads(self, version: int) -> bool | None:
+        """None if there is no harness to ask."""
+        if self._is_current and version <= NEWEST_FORMAT:
+            return True
+        return known.format >= version if (known := self._learn_abilities()) else None
 
     def refusals(self, samples: "Sequence[Sample]") -> dict[str, str]:
-        """By path, the harness's error or "", for each sample in a format that it reads. One boot."""
-        if not self.version or not self._program or not self._can_ask():
-            return {}
-        from dshwatch.harness import inventory, probe
+        """By path, the harness's error or "", for each sample in a format that it reads. One start.
 
+        A harness that cannot be asked anything has no say. One that gives up on these samples raises.
+        """
+        if not self.version or self._trouble or not self._can_ask():
+            return {}
         distinct = list({sample.id: sample for sample in reversed(samples)}.values())
         try:
-            answer = probe.ask(self._program, self._settings.state, distinct)
-        except (DshwatchError, OSError) as error:
-            self._trouble = str(error)
-            raise probe.ProbeError(self._trouble) from error
-        accepts = known.accepts if (known := self._remembered()) else {}
-        self._known = _Knowledge(
-            answer.format, answer.types, inventory.differences(answer.inventory), accepts
-        )
-        self._index.put(_SHELF, {self._key: self._known})
+            answer = self._ask(distinct)
+        except DshwatchError:
+            self._index.drop(_SHELF, [self._key])
+            self._abilities = None
+            if self._learn_abilities():
+                raise
+            return {}
         pairs = zip(distinct, answer.refusals, strict=True)
         return {sample.path: refusal for sample, refusal in pairs if sample.format <= answer.format}
 
-    def saw_running(self, processes: list[Process]) -> None:
+    def migrate(self, sample: "Sample", target: Path) -> bool:
+        """Write to `target` what the harness's migration makes of an old log, if it can."""
+        from msgspec.structs import replace
+
+        with contextlib.suppress(DshwatchError):
+            self.refusals([replace(sample, migrated=str(target))])
+        return target.exists()
+
+    def saw_running(self, processes: "Sequence[Process]") -> None:
         seen = self._index.get(_SHELF, "running", str) or ""
-        newest = max([seen, *(_version_beside(process.program) for process in processes)], key=release_order)
+        newest = max([seen, *(version_beside(process.program) for process in processes)], key=release_order)
         if newest != seen:
             self._index.put(_SHELF, {"running": newest})
 
-    def cannot_judge_v4(self) -> str:
-        """Why the installed harness has no say on what is new in a v4 log, if it has none."""
-        if not self.reads(NEWEST_FORMAT):
-            return (
-                f"the installed {self.version} does not read v4"
-                if self._known
-                else f"no harness to ask: {self._trouble}"
-            )
+    @functools.cached_property
+    def superseded_by(self) -> str:
+        """A later release that was seen running, and so is the one that the user works with."""
         running = self._index.get(_SHELF, "running", str) or ""
-        if release_order(running) > release_order(self.version or ""):
-            return f"the installed {self.version} is older than the {running} that was seen running"
+        return running if release_order(running) > release_order(self.version or "") else ""
+
+    def why_no_say(self) -> str:
+        """Why it has no say on what is unknown in the newest format, if it has none."""
+        if not (known := self._learn_abilities()):
+            return f"there is no harness to ask: {self._trouble}"
+        if known.format < NEWEST_FORMAT:
+            return f"the installed {self.version} does not read v{NEWEST_FORMAT}"
+        if self.superseded_by:
+            return (
+                f"the installed {self.version} is older than the {self.superseded_by} that was seen running"
+            )
         return ""
 
     def learn(self, logs: dict[str, Outcome]) -> None:
-        """Have the harness load the logs whose unknown members or values it has not judged yet."""
+        """Have the harness load the logs with unknown or later things that it has not judged yet."""
+        wanted = {path: questions for path, outcome in logs.items() if (questions := _questions(outcome))}
+        if not wanted or self.why_no_say() or not self._abilities:
+            return
         from dshwatch.harness.probe import Sample
 
-        wanted = {
-            path: novelties
-            for path, outcome in logs.items()
-            if (
-                novelties := [
-                    one.novel for one in outcome.faults if one.novel.startswith(("member", "value"))
-                ]
-            )
-        }
-        if not wanted or self.cannot_judge_v4() or not self._known:
-            return
-        accepts = self._known.accepts
-        keys = {
-            path: f"{path} {sorted((one.code, one.detail) for one in logs[path].faults)}" for path in wanted
-        }
+        accepts = self._abilities.accepts
+        keys = {path: _own_key(path, logs[path]) for path in wanted}
         unjudged = [
             path for path in wanted if keys[path] not in accepts and not all(map(accepts.get, wanted[path]))
         ]
-        samples = [
-            Sample(path, logs[path].id or "unknown", logs[path].cwd, NEWEST_FORMAT) for path in unjudged
-        ]
+        # Sound logs with the same additions get the same answer, so one of them will do.
+        chosen = {
+            keys[path]: Sample(path, logs[path].id or "unknown", logs[path].cwd, NEWEST_FORMAT)
+            for path in unjudged
+        }
         with contextlib.suppress(DshwatchError):
-            for path, refusal in (self.refusals(samples) if samples else {}).items():
-                # A refusal may be for another fault of that log, so it holds for that log alone.
+            for path, refusal in (self.refusals(list(chosen.values())) if chosen else {}).items():
                 accepts.update({keys[path]: False} if refusal else dict.fromkeys(wanted[path], True))
-            self._index.put(_SHELF, {self._key: self._known})
+            self._index.put(_SHELF, {self._key: self._abilities})
 
-    def knows(self, novelty: str) -> bool | None:
-        """None if there is no telling."""
-        if self.cannot_judge_v4() or not self._known:
+    def opens_newer(self, path: str, outcome: Outcome) -> bool | None:
+        """Whether it loads a log that a later release wrote. None if there is no telling."""
+        if self.reads(outcome.format) is False:
+            return False
+        if not self._learn_abilities() or not self._abilities:
             return None
-        kind, _, name = novelty.partition(" ")
-        if kind == "use":  # only running a turn would show it
+        accepts = self._abilities.accepts
+        return all(map(accepts.get, _questions(outcome))) or accepts.get(_own_key(path, outcome))
+
+    def knows(self, unknown: Unknown) -> bool | None:
+        """None if there is no telling."""
+        if self.why_no_say() or not self._abilities:
+            return None
+        if unknown.kind == "use":  # only running a turn would show it
             return None if release_order(self.version or "") > release_order(REFERENCE_RELEASE) else False
-        if kind == "type":
-            return name in self._known.types
-        return self._known.accepts.get(novelty) or (None if self._trouble else False)
+        if unknown.kind == "type":
+            return unknown.name in self._abilities.types
+        return self._abilities.accepts.get(str(unknown)) or (None if self.unasked else False)
+
+
+def _questions(outcome: Outcome) -> list[str]:
+    """What only loading the log shows the harness to accept."""
+    unknowns = (one.unknown for one in outcome.findings if one.unknown)
+    return [
+        *(f"newer {one}" for one in outcome.newer),
+        *(str(one) for one in unknowns if one.kind in ("member", "value")),
+    ]
+
+
+def _own_key(path: str, outcome: Outcome) -> str:
+    """A refusal may be for another fault of a log, and then holds for that log alone."""
+    faults = sorted((one.code.value, one.detail) for one in outcome.faults)
+    return f"{path} {faults}" if faults else f"newer together {sorted(outcome.newer)}"

@@ -1,6 +1,7 @@
 // A harness plugin, mounted by dshwatch in a scratch home. It reports what this harness knows, and whether it
 // loads each of the copied logs. It starts no agent, so no model, tool or hook is ever called.
-import { readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { copyFileSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { dirname } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 
 export const inject = ['agents', 'agentLoop', 'loader', 'sessionPersistence', 'sessionProjections', 'sessions']
@@ -23,7 +24,18 @@ function replayStreams(llm, events) {
   }
 }
 
-async function load(ctx, { id, format }, current) {
+// The ordinary way to write, since some builds lack the worker that publishes a migration.
+async function storeAnew(store, header, inheritedEventCount, events, target) {
+  const { path } = store.locate(header)
+  rmSync(dirname(path), { recursive: true })
+  const handle = await store.create(header, { inheritedEventCount })
+  await handle.append(events)
+  await handle.flush()
+  await handle.close()
+  copyFileSync(path, target)
+}
+
+async function load(ctx, { id, format, migrated }, current) {
   const store = ctx.sessionPersistence
   if (!store.open) {
     const prepared = await store.prepare(id) // releases that write v0
@@ -34,6 +46,7 @@ async function load(ctx, { id, format }, current) {
   const { events, eventState } = await handle.read().finally(() => handle.close())
   if (format < current) replayStreams(await ctx.loader.import('@deepseek-ai/dsh-llm'), events)
   const { header: meta, inheritedEventCount } = handle
+  if (migrated) return storeAnew(store, meta, inheritedEventCount, events, migrated)
   ctx.sessionProjections.checkpoint(ctx.sessions.prepare(id, { seed: events, meta, inheritedEventCount, eventState }))
 }
 

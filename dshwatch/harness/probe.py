@@ -4,9 +4,7 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +12,12 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from dshwatch import jsontext
-from dshwatch.errors import DshwatchError
-from dshwatch.home import processes
+from dshwatch.errors import DshwatchError, explain
 from dshwatch.home.layout import Home, is_compressed, log_name
-from dshwatch.platform.files import private_folder
+from dshwatch.platform import children
+from dshwatch.platform.files import blocks, create_private, open_regular, private_folder
+from dshwatch.scratch import scratch_folder
+from dshwatch.text import clip
 
 _BOOT_SECONDS = 60
 _BYTES_PER_SECOND = 100_000
@@ -34,6 +34,8 @@ class Sample(Struct, frozen=True):
     id: str
     cwd: str | None
     format: int
+    migrated: str = ""
+    """Where to put the log in the harness's own format."""
 
 
 class Answer(Struct):
@@ -47,88 +49,105 @@ class Answer(Struct):
 
 @contextlib.contextmanager
 def _scratch(state: Path) -> Iterator[tuple[Path, dict[str, str]]]:
-    root = private_folder(state / "scratch")
-    for old in root.iterdir():
-        if not processes.is_running(int(old.name.partition("-")[0] or 0)):
-            shutil.rmtree(old, ignore_errors=True)
-    with tempfile.TemporaryDirectory(
-        prefix=f"{os.getpid()}-", dir=root, ignore_cleanup_errors=True
-    ) as folder:
-        private = ("DSH_", "DEEPSEEK_", "NOTIFY_SOCKET", "WATCHDOG_")
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(private)}
-        environment |= {"DSH_HOME": f"{folder}/home", "DSH_TELEMETRY_DISABLED": "1"}
-        yield (
-            Path(folder),
-            environment | {"DEEPSEEK_BASE_URL": "http://127.0.0.1:9", "DEEPSEEK_API_KEY": "none"},
+    private = ("DSH_", "DEEPSEEK_", "NOTIFY_SOCKET", "WATCHDOG_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(private)}
+    environment |= {
+        "DSH_TELEMETRY_DISABLED": "1",
+        "DEEPSEEK_BASE_URL": "http://127.0.0.1:9",
+        "DEEPSEEK_API_KEY": "none",
+    }
+    try:
+        with scratch_folder(state) as folder:
+            yield private_folder(folder), environment | {"DSH_HOME": str(folder / "home")}
+    except OSError as error:
+        raise ProbeError(f"the harness could not be asked: {explain(error)}") from error
+
+
+@contextlib.contextmanager
+def _running(
+    words: list[str], folder: Path, environment: dict[str, str]
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """It ends when its stdin closes, so it cannot outlive us. Its output goes to files in `folder`."""
+    with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as errors:
+        process = children.start(
+            words, env=environment, cwd=folder, stdin=subprocess.PIPE, stdout=out, stderr=errors
         )
+    with process:
+        try:
+            yield process
+        finally:
+            children.stop(process, grace=0)
+
+
+def _last_words(folder: Path) -> str:
+    """The harness's own error: the first line that names one, or else the last."""
+    with (folder / "stderr").open("rb") as file:
+        lines = (
+            file.read(1 << 16).decode(errors="replace").replace(str(folder / "home"), "$DSH_HOME").split("\n")
+        )
+    lines = [line.strip() for line in lines if line.strip()]
+    named = [line for line in lines if re.match(r"(?i)[\w \[\]]*(error|dsh)[\w \[\]]*:", line)]
+    return f": {clip(named[0] if named else lines[-1], 300)}" if lines else ""
 
 
 def ask_version(program: str, state: Path) -> str:
-    try:
-        with _scratch(state) as (folder, environment):
-            done = subprocess.run(
-                [program, "--version"],
-                env=environment,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=20,
+    with _scratch(state) as (folder, environment):
+        with _running([program, "--version"], folder, environment) as process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=30)
+            failed = process.returncode != 0
+        found = re.fullmatch(rb"(?:dsh )?v?(\d+\.\d+\.\d+[\w.+-]*)", (folder / "stdout").read_bytes().strip())
+        if failed or not found:
+            raise ProbeError(
+                f"{program} --version does not answer as DeepSeek Harness does{_last_words(folder)}"
             )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ProbeError(f"{program} does not run: {error}") from error
-    found = re.fullmatch(rb"(?:dsh )?v?(\d+\.\d+\.\d+[\w.+-]*)", done.stdout.strip())
-    if done.returncode or not found:
-        raise ProbeError(f"{program} --version does not answer as DeepSeek Harness does")
     return found[1].decode()
 
 
 def _copy(sample: Sample, home: Home) -> None:
-    folder = private_folder(Path(home.folder(sample.cwd, sample.id)))
-    target = folder / log_name(sample.format, compressed=True)
-    if is_compressed(sample.path):
-        shutil.copyfile(sample.path, target)
-        return
-    from dshwatch.home.frames import compressor
+    """A harness refuses another system's `cwd`, which says nothing of the rest: the copy gets one of ours."""
+    foreign = sample.cwd is not None and not os.path.isabs(sample.cwd)
+    cwd = str(home.root) if foreign else sample.cwd
+    target = private_folder(Path(home.folder(cwd, sample.id))) / log_name(sample.format, compressed=True)
+    with open_regular(sample.path) as source, create_private(target) as file:
+        if is_compressed(sample.path) and not foreign:
+            file.writelines(blocks(source))
+            return
+        from dshwatch.formats.rows import parse_header
+        from dshwatch.home.frames import compressor
+        from dshwatch.logs.read import batches
 
-    with open(sample.path, "rb") as plain, target.open("wb") as framed:
-        framed.write(compressor().compress(plain.readline()))
-        while lines := [line for line in plain.readlines(1 << 20) if line.endswith(b"\n")]:
-            framed.write(compressor().compress(b"".join(lines)))
+        compress = compressor().compress
+        for number, batch in enumerate(batches(sample.path)):
+            text = batch.text
+            if not number:
+                header, _, text = text.partition(b"\n")
+                header = jsontext.dumps(parse_header(header) | {"cwd": cwd}) if foreign else header
+                file.write(compress(header + b"\n"))
+            file.write(compress(text) if text else b"")
 
 
 def ask(program: str, state: Path, samples: Sequence[Sample] = ()) -> Answer:
-    """One boot. The samples must have distinct ids."""
+    """One start of the harness. The samples must have distinct ids."""
     with _scratch(state) as (folder, environment):
         home = Home(folder / "home", folder / "home/sessions", folder / "home/storages")
         for sample in samples:
             _copy(sample, home)
-        request, answer, patch = folder / "request.json", folder / "answer.json", folder / "patch.yml"
+        request, answer = folder / "request.json", folder / "answer.json"
         request.write_bytes(jsontext.dumps({"logs": samples, "answer": str(answer)}))
         plugin = shutil.copyfile(Path(__file__).with_name("probe.mjs"), folder / "probe.mjs")
-        patch.write_bytes(jsontext.dumps([{"insert": [{"id": "dshwatch-probe", "name": plugin.as_uri()}]}]))
+        patch = [{"insert": [{"id": "dshwatch-probe", "name": plugin.as_uri()}]}]
+        (folder / "patch.yml").write_bytes(jsontext.dumps(patch))
         size = sum(os.path.getsize(sample.path) for sample in samples)
-        deadline = (
-            time.monotonic()
-            + _BOOT_SECONDS
-            + size / _BYTES_PER_SECOND
-            + len(samples) * (1 + len(samples) / 500)
-        )
-        # It ends when its stdin closes, so it cannot outlive us.
-        with subprocess.Popen(
-            [program, "--profile", "sdk", "--patch", str(patch)],
-            env=environment | {"DSHWATCH_REQUEST": str(request)},
-            cwd=folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        ) as process:
+        allowed = _BOOT_SECONDS + size / _BYTES_PER_SECOND + len(samples) * (1 + len(samples) / 500)
+        deadline = time.monotonic() + allowed
+        # No path among the arguments: a dsh.cmd would hand it to cmd.exe.
+        words = [program, "--profile", "sdk", "--patch", "patch.yml"]
+        with _running(words, folder, environment | {"DSHWATCH_REQUEST": str(request)}) as process:
             while process.poll() is None and not answer.exists() and time.monotonic() < deadline:
                 time.sleep(0.02)
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
         if not answer.exists():
-            raise ProbeError(f"{program} stopped or timed out without an answer")
+            raise ProbeError(f"{program} gave no answer{_last_words(folder)}")
         result = jsontext.load_as(answer.read_bytes(), Answer)
     if result.failure:
         raise ProbeError(f"{program} could not be asked: {result.failure}")

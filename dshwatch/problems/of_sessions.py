@@ -7,31 +7,33 @@ _ALL = "v0-v4"
 
 OF_SESSIONS = [
     Problem(
-        Code.HARNESS_DISAGREES,
-        "warning",
-        _ALL,
-        "The installed harness and dshwatch judge this log differently. Please report it.",
-    ),
-    Problem(
         Code.ATTACHMENT_MISSING,
         "fault",
         _ALL,
-        "An image that the model is still shown is gone from the home's attachments. Put a copy back.",
-        "Attachment object is missing.",
+        "An image that the model is still shown is gone or damaged, so every request fails.",
+        "Attachment object is missing. / DeepSeek Messages transport failed",
+        "Put the image back from the mirror.",
+        shows_on_load=False,
     ),
-    Problem(Code.EVENTS_LOST, "warning", _ALL, "The log holds less than it once did.", event="lost"),
+    Problem(
+        Code.EVENTS_LOST,
+        "warning",
+        _ALL,
+        "Part of this conversation is gone: its log holds less than it once did.",
+        event="lost",
+    ),
     Problem(
         Code.SESSION_DELETED,
         "info",
         _ALL,
-        "The session was deleted, and the mirror still has it.",
+        "The session was deleted, and can be restored from the mirror.",
         event="lost",
     ),
     Problem(
         Code.PROJECT_FOLDER_MISSING,
         "warning",
         _ALL,
-        "Its project folder is gone, so every turn fails.",
+        "Its project folder is gone, perhaps moved or renamed, so every turn fails.",
         "directory does not exist",
     ),
     Problem(
@@ -45,11 +47,19 @@ OF_SESSIONS = [
         "warning",
         _ALL,
         "Its agent preset no longer exists, so the web and desktop apps refuse to open it.",
+        "Unknown agent preset / agent-presets: preset not found",
+    ),
+    Problem(
+        Code.HARNESS_DISAGREES,
+        "warning",
+        _ALL,
+        "The installed harness and dshwatch judge this log differently. Please report it.",
     ),
     Problem(
         Code.DSHWATCH_FAILED,
         "warning",
         _ALL,
-        "dshwatch failed while checking this log, which says nothing about the log. Please report it.",
+        "A bug in dshwatch kept it from checking this log, which may well be sound. Please report it.",
+        # TEMP unchecked=True,
     ),
 ]

@@ -59,7 +59,7 @@ class Filling(Struct):
         def bridge(gap: Gap | None) -> Iterator[Line]:
             if gap and gap.first < gap.stop:
                 for at, line in theirs:
-                    if at >= gap.first and not isinstance(line, Damage):
+                    if at >= gap.first and not isinstance(line, Damage) and "type" in line.row:
                         yield line
                     if at + 1 == gap.stop:
                         break
@@ -100,13 +100,18 @@ class _Alignment:
     """Walks the donor beside the log."""
 
     def __init__(self, donor: Donor) -> None:
-        self._rows = (
-            (at, line, seq)
-            for at, line in enumerate(donor.lines())
-            if at and not isinstance(line, Damage) and (seq := line.seq) is not None
-        )
+        self.damaged = False
+        """Whether the donor has damage of its own since the last row that both have."""
+        self._rows = self._read(donor)
         self.next = next(self._rows, None)
         self.expected = 0
+
+    def _read(self, donor: Donor) -> Iterator[tuple[int, Line, int]]:
+        for at, line in enumerate(donor.lines()):
+            if isinstance(line, Damage):
+                self.damaged = True
+            elif (seq := line.seq) is not None:
+                yield at, line, seq
 
     def take(self, before: int, up_to: float, damaged: bool) -> Gap:
         """The donor's rows that end before the seq `up_to`."""
@@ -118,13 +123,14 @@ class _Alignment:
             else:
                 first = stop = at + 1
             self.next = next(self._rows, None)
-        return Gap(before, first, stop, damaged, closed=self.expected == up_to)
+        return Gap(before, first, stop, damaged, closed=self.expected == up_to and not self.damaged)
 
     def agrees(self, line: Line, seq: int) -> bool | None:
         """None if the donor has no row at that seq."""
         self.expected = seq + line.width
         if self.next is None or self.next[2] > seq:
             return None
+        self.damaged = False
         (_, theirs, their_seq), self.next = self.next, next(self._rows, None)
         return their_seq == seq and (theirs.raw == line.raw or _said(theirs) == _said(line))
 
@@ -146,7 +152,7 @@ def fill(source: Source, donor: Donor) -> Filling | None:
         if isinstance(line, Damage) or (seq := line.seq) is None:
             damaged |= isinstance(line, Damage)
             continue
-        if damaged or seq > walk.expected:
+        if damaged or seq > walk.expected or (result.header and not any_row):
             gap = walk.take(at, seq, damaged)
             unproven += [gap] if gap.closed or gap.first < gap.stop else []
         damaged, any_row = False, True
@@ -164,6 +170,16 @@ def fill(source: Source, donor: Donor) -> Filling | None:
             result.gaps += unproven
             if damaged or not any_row:
                 gap = walk.take(at + 1, float("inf"), damaged)
-                gap.closed = donor.covers_end
+                gap.closed = donor.covers_end and not walk.damaged
                 result.gaps += [gap] if gap.closed or gap.first < gap.stop else []
     return result if result.gaps else None
+
+
+def is_whole(source: Source) -> bool:
+    """Whether there is a header, a row, and no damage or skipped seq."""
+    highest = 0
+    for line in source():
+        if isinstance(line, Damage) or (seq := line.seq or 0) > highest:
+            return False
+        highest = max(highest, seq + line.width) if line.seq is not None else highest
+    return highest > 0 and bool(_header_of(source))

@@ -1,26 +1,22 @@
 """Checks one log and plans its repair."""
 
-from collections.abc import Callable
+import os
 
 from msgspec import structs
 
-from dshwatch.errors import explain
-from dshwatch.home.layout import generation
+from dshwatch.errors import explain, own_failure
+from dshwatch.home.layout import generation, unescape_id
 from dshwatch.logs.follow import Follower
-from dshwatch.logs.read import source_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
-from dshwatch.scan.entries import Entry, committed_events
+from dshwatch.scan.entries import Entry
 
 
 def unplanned(follower: Follower) -> Entry:
     """The entry for what `follower` has read, with a guess in place of a plan."""
-    outcome, stamp = follower.outcome(), follower.reader.stamp
-    assert stamp
+    outcome = follower.outcome()
     brief = structs.replace(outcome, findings=[finding.brief() for finding in outcome.findings])
-    entry = Entry(
-        stamp, brief, committed=committed_events(stamp, outcome.events, follower.events_before_last_append)
-    )
+    entry = Entry(follower.reader.stamp, brief, committed=follower.events_before_last_append)
     if faults := outcome.faults:
         from dshwatch.repair.engine.planner import guess
 
@@ -28,29 +24,32 @@ def unplanned(follower: Follower) -> Entry:
     return entry
 
 
-def planned(follower: Follower, wanted: Callable[[Finding], bool] = lambda _: True) -> Entry:
-    entry = unplanned(follower)
+def planned(follower: Follower) -> Entry:
+    entry, path = unplanned(follower), follower.reader.path
     if entry.guessed:
+        from dshwatch.logs.read import source_of
         from dshwatch.repair.engine.planner import plan
 
-        result = plan(
-            source_of(follower.reader.path), follower.outcome(), entry.outcome.id or "", wanted=wanted
-        )
+        session_id = entry.outcome.id or unescape_id(os.path.basename(os.path.dirname(path)))
+        result = plan(source_of(path), follower.outcome(), session_id)
         entry.guessed, entry.steps, entry.obstacle = False, result.steps, result.obstacle
     return entry
 
 
 def unreadable(path: str, error: Exception) -> Entry:
-    return Entry(
-        None, Outcome(max(generation(path), 0), findings=[Finding(Code.NOT_CHECKED, explain(error), count=1)])
-    )
+    """It has no stamp, so it is never taken for what is known of the file."""
+    if isinstance(error, OSError | MemoryError):
+        finding = Finding(Code.NOT_CHECKED, explain(error), count=1)
+    else:
+        finding = Finding(Code.DSHWATCH_FAILED, own_failure(error), count=1)
+    return Entry(None, Outcome(max(generation(path), 0), findings=[finding]))
 
 
-def examine(path: str, wanted: Callable[[Finding], bool] = lambda _: True) -> Entry:
-    """Never raises: whatever goes wrong with one log must not stop the scan of the others."""
+def examine(path: str) -> Entry:
+    """Whatever goes wrong with one log must not stop the scan of the others."""
     try:
         follower = Follower(path)
         follower.advance()
-        return planned(follower, wanted)
+        return planned(follower)
     except Exception as error:
         return unreadable(path, error)

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding
+from dshwatch.problems.problem import Problem
 from dshwatch.text import plural
 
 Severity = Literal["info", "healthy", "warning", "repairable", "blocked"]
@@ -28,26 +29,36 @@ class Check(Struct, rename="camel"):
     upgrade_only: bool = False
     path: str = ""
     fix: list[str] = field(default_factory=list)
-    """The words after `dshwatch` of the command that clears it, where a plain `repair` does not."""
+    """The words of a command that deals with it, where a plain `dshwatch repair` does not."""
     needs_consent: bool = False
     """Only a command that names it clears it, never `repair --all` or the daemon."""
 
     @classmethod
-    def of(cls, finding: Finding, severity: Severity, remark: str = "", path: str = "") -> "Check":
-        problem = CATALOGUE[finding.code]
+    def of(
+        cls, finding: Finding, severity: Severity, remark: str = "", path: str = "", fix: Iterable[str] = ()
+    ) -> "Check":
+        explanation = finding.problem.explanation
         details = "; ".join(filter(None, (finding.detail, remark)))
-        message = f"{problem.explanation} ({details})" if details else problem.explanation
         return cls(
             finding.code,
             severity,
-            message,
+            f"{explanation} ({details})" if details else explanation,
             finding.seqs,
             finding.count or 1,
-            problem.error,
+            finding.error,
             finding.writer,
-            finding.upgrade,
+            finding.upgrade_only,
             path,
+            list(fix),
         )
+
+    @property
+    def problem(self) -> Problem:
+        return CATALOGUE[self.code]
+
+    @property
+    def broken(self) -> bool:
+        return self.severity in BROKEN
 
 
 class RepairPlan(Struct):
@@ -56,24 +67,25 @@ class RepairPlan(Struct):
     action: str
 
 
-class Session(Struct, rename="camel"):
+class Session(Struct, rename="camel", kw_only=True):
     id: str
     path: str
     format: int
-    live: bool
-    severity: Severity
-    title: str | None
-    event_count: int
-    max_seq: int
-    packed_rows: int
-    checks: list[Check]
-    repair_plans: list[RepairPlan]
+    live: bool | None = False
+    """None where this system cannot tell."""
+    severity: Severity = "healthy"
+    title: str | None = None
+    event_count: int = 0
+    max_seq: int = -1
+    packed_rows: int = 0
+    checks: list[Check] = field(default_factory=list)
+    repair_plans: list[RepairPlan] = field(default_factory=list)
     obstacle: str = ""
     """Why it is blocked."""
     awaits_upgrade: bool = False
     """It opens today, will not survive an upgrade, and no newer harness is evident."""
     needs_consent: bool = False
-    """Its plan marks or removes something in v4 that we do not know, which the daemon never queues."""
+    """Its plan touches what we do not know, or brings back what may have been removed on purpose."""
     cwd: str | None = None
     """Its project folder."""
     updated_at: str | None = None
@@ -88,10 +100,30 @@ class Session(Struct, rename="camel"):
     def broken(self) -> bool:
         return self.severity in BROKEN
 
+    def check(self, code: Code) -> Check | None:
+        return next((check for check in self.checks if check.code == code), None)
+
+    def add(self, check: Check) -> None:
+        """Take on a check that was made outside its log."""
+        self.checks.append(check)
+        self.severity = worst(self.checks)
+        if not check.broken:
+            return
+        self.awaits_upgrade = self.awaits_upgrade and check.upgrade_only
+        if self.severity == "repairable":
+            self.repair_plans.insert(0, RepairPlan(check.code, [], check.problem.repair))
+        else:
+            self.repair_plans, self.obstacle = [], self.obstacle or "that takes a step of your own"
+
 
 class Store(Struct):
     severity: Severity = "healthy"
     checks: list[Check] = field(default_factory=list)
+
+    @property
+    def stopping(self) -> list[Check]:
+        """The checks because of which the harness opens no session at all."""
+        return [check for check in self.checks if check.broken and check.problem.stops_store]
 
 
 class Report(Struct):
@@ -102,6 +134,8 @@ class Report(Struct):
     sessions: list[Session]
     verified: int | None = None
     """With --verify, how many logs the installed harness judged."""
+    deleted: int = 0
+    """How many deleted sessions the mirror can still bring back."""
 
     @property
     def broken(self) -> bool:
@@ -113,16 +147,26 @@ def worst(checks: Iterable[Check]) -> Severity:
     return next((severity for severity in reversed(SEVERITIES) if severity in present), "healthy")
 
 
-def health_line(severities: Iterable[Severity], pending: int | None, total: int = 0) -> str:
+def health_line(
+    severities: Iterable[Severity], pending: int | None, total: int = 0, store: Store | None = None
+) -> str:
     """With a `total` above the number of severities, the line is marked as partial."""
     counts = Counter(severities)
     known = counts.total()
-    line = f"dshwatch: {plural(max(known, total), 'session')}: " + ", ".join(
-        f"{counts[name]} {name}" for name in SEVERITIES
-    )
-    return (
-        line + ("" if pending is None else f"; {plural(pending, 'job')} pending") + partial_mark(known, total)
-    )
+    parts = [
+        f"dshwatch: {plural(max(known, total), 'session')}: "
+        + ", ".join(f"{counts[name]} {name}" for name in SEVERITIES)
+    ]
+    if pending is not None:
+        parts.append(f"{plural(pending, 'job')} pending")
+    if store and store.severity in BROKEN:
+        codes = ", ".join(
+            dict.fromkeys(check.code for check in store.stopping or store.checks if check.broken)
+        )
+        parts.append(
+            f"{'the harness can open none of them' if store.stopping else 'the store is broken'}: {codes}"
+        )
+    return "; ".join(parts) + partial_mark(known, total)
 
 
 def partial_mark(done: int, total: int) -> str:

@@ -1,56 +1,54 @@
-"""One look at a home: brings the index up to date with its logs, and reports on them."""
+"""Keeps the index up to date with the logs of a home."""
 
 import os
 from collections.abc import Callable, Iterable
 
-from dshwatch.errors import UsageError
 from dshwatch.harness.installed import InstalledHarness
-from dshwatch.home.activity import Activity
 from dshwatch.home.layout import Folder, walk
-from dshwatch.index import LOGS, Index
+from dshwatch.index import LOGS, PROSPECTS, Index
 from dshwatch.platform.files import stamp_of
-from dshwatch.problems.catalogue import CATALOGUE
-from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Finding
 from dshwatch.scan.assess import Assessor
 from dshwatch.scan.entries import Entry
-from dshwatch.scan.report import Check, RepairPlan, Report, Session, worst
+from dshwatch.scan.losses import LossDetector
+from dshwatch.scan.report import Session
 from dshwatch.settings import Settings
-from dshwatch.store.placement import PLACEMENT_CODES, review_store
 
 OWN_INODES = "own-inodes"
-"""By log, the inode of the last file that one of our jobs put there."""
 _WORTH_A_POOL = 2_000_000
 _SAVE_EVERY = 200
 
 Progress = Callable[[int, int], None]
-"""Bytes done, of how many."""
-
-
-def match_id(wanted: str, ids: Iterable[str]) -> str | None:
-    """An exact match, else the one id that starts so."""
-    found = sorted({one for one in ids if wanted and one.startswith(wanted)})
-    if len(found) > 1 and wanted not in found:
-        raise UsageError(f"{wanted} matches {len(found)} sessions: {', '.join(found[:5])}")
-    return found[0] if found else None
+"""How much is done, of how much."""
 
 
 class Scanner:
+    """Unless it `may_ask`, it neither starts the harness nor looks through copies, and sets `deferred`."""
+
     def __init__(self, settings: Settings, index: Index | None = None, may_ask: bool = True) -> None:
         self.settings, self.home = settings, settings.home
         self.index = index or Index(settings.state)
-        self.listing = walk(self.home.sessions)
+        self.detector = LossDetector(settings)
         self.entries: dict[str, Entry] = {}
         self._may_ask = may_ask
-        self.renew_harness()
+        self.relist()
 
     def relist(self) -> None:
         self.listing = walk(self.home.sessions)
         self.renew_harness()
 
     def renew_harness(self) -> None:
+        """Also forgets which project folders exist, and what copies there are."""
         self.harness = InstalledHarness(self.settings, self.index, self._may_ask)
-        self.assessor = Assessor(self.home, self.listing, self.harness)
+        self.assessor = Assessor(self.settings, self.listing, self.index, self.harness, self._may_ask)
+
+    @property
+    def deferred(self) -> bool:
+        """Whether some verdict since this was last cleared needs work that this scanner may not do."""
+        return self.harness.unasked or self.assessor.prospects.deferred
+
+    @deferred.setter
+    def deferred(self, value: bool) -> None:
+        self.harness.unasked = self.assessor.prospects.deferred = value
 
     def stale(self, folders: Iterable[Folder], guesses: bool = True) -> dict[str, int]:
         """The size of each log that has changed since its entry was made, or whose plan is only a guess."""
@@ -63,99 +61,62 @@ class Scanner:
 
     def accept(self, path: str, entry: Entry) -> None:
         before = self.entries.get(path)
-        if before and entry.outcome.events < max(before.committed, before.lost):
-            entry.detect_loss(before, self.index.get(OWN_INODES, path, int))
+        if before and not before.stamp:  # the index keeps what was known before it became unreadable
+            before = self.index.get(LOGS, path, Entry)
+        self.detector.observe(path, before, entry)
         self.entries[path] = entry
+
+    def save(self, paths: Iterable[str]) -> None:
+        """What could not be checked is not remembered."""
+        entries = ((path, self.entries.get(path)) for path in paths)
+        self.index.put(LOGS, {path: entry for path, entry in entries if entry and entry.stamp})
+
+    def _load(self, folders: list[Folder] | None) -> list[Folder]:
+        if folders is not None and len(folders) < 100:
+            for folder in folders:
+                self.entries |= self.index.load(LOGS, Entry, folder.log)
+            return folders
+        self.entries = self.index.load(LOGS, Entry)
+        if not self.entries:
+            self.index.drop_others(LOGS)
+            self.index.drop_others(PROSPECTS)
+        if gone := self.entries.keys() - {folder.log for folder in self.listing.folders.values()}:
+            gone = {path for path in gone if os.path.dirname(path) not in self.listing.unreadable}
+            self.index.drop(LOGS, gone)
+            self.index.drop(PROSPECTS, gone)
+        return list(self.listing.folders.values()) if folders is None else folders
 
     def refresh(self, folders: list[Folder] | None = None, progress: Progress | None = None) -> None:
         """Read what has changed, in `folders` or in the whole home."""
-        if folders is None:
-            folders = list(self.listing.folders.values())
-            self.entries = self.index.load(LOGS, Entry)
-            if gone := self.entries.keys() - {folder.log for folder in folders}:
-                self.index.drop(LOGS, gone)
-            if not self.entries:
-                self.index.drop_others(LOGS)
-        else:
-            for folder in folders:
-                self.entries |= self.index.load(LOGS, Entry, folder.log)
-        if not (sizes := self.stale(folders)):
+        if not (sizes := self.stale(self._load(folders))):
             return
         from dshwatch.pool import map_files
         from dshwatch.scan.examine import examine
 
-        unsaved, done, total = {}, 0, sum(sizes.values())
+        unsaved, done, total = [], 0, sum(sizes.values())
         for path, entry in map_files(examine, sizes, _WORTH_A_POOL):
             self.accept(path, entry)
-            unsaved[path] = entry
+            unsaved.append(path)
             if len(unsaved) == _SAVE_EVERY:
-                self.index.put(LOGS, unsaved)
+                self.save(unsaved)
                 unsaved.clear()
             if progress:
                 progress(done := done + sizes[path], total)
-        self.index.put(LOGS, unsaved)
-
-    def report(self, folders: list[Folder] | None = None, progress: Progress | None = None) -> Report:
-        self.refresh(folders, progress)
-        activity = Activity(self.home)
-        if activity.processes:
-            self.harness.saw_running(activity.processes)
-        pairs = [(folder, self.entries[folder.log]) for folder in folders or self.listing.folders.values()]
-        self.learn({folder.log: entry for folder, entry in pairs})
-        sessions = {
-            folder.log: self.assessor.assess(folder, entry, activity.is_live(folder, entry.stamp))
-            for folder, entry in pairs
-            if entry.stamp or os.path.lexists(folder.log)
-        }
-        rearrangement = review_store(self.home, self.listing, self.entries)
-        for check in rearrangement.checks:
-            if check.code in PLACEMENT_CODES and (session := sessions.get(check.path)):
-                _add_placement(session, check)
-        ordered = sorted(sessions.values(), key=lambda session: session.id)
-        report = Report(str(self.home.root), "", rearrangement.store(), ordered)
-        self.note_validator(report)
-        return report
-
-    def note_validator(self, report: Report) -> None:
-        report.validator, store = self.harness.describe(), report.store
-        store.checks = [check for check in store.checks if check.code != Code.HARNESS_PATCHED]
-        if patched := self.harness.patched:
-            store.checks.append(Check.of(Finding(Code.HARNESS_PATCHED, ", ".join(patched)), "warning"))
-        store.severity = worst(store.checks)
+        self.save(unsaved)
 
     def learn(self, entries: dict[str, Entry]) -> None:
-        novel = {
-            path: one.outcome for path, one in entries.items() if any(f.novel for f in one.outcome.findings)
-        }
-        if novel:
-            self.harness.learn(novel)
+        """Ask the installed harness, in one go, about all that these logs hold and we do not know."""
+        self.harness.learn({path: one.outcome for path, one in entries.items() if one.outcome.findings})
 
-    def find(self, ids: Iterable[str]) -> list[Session]:
-        """The sessions that these ids or prefixes name. If their folders tell, no other log is read."""
-        folders = list(self.listing.folders.values())
-        names = {folder.path: folder.id for folder in folders}
-        matches = {wanted: match_id(wanted, names.values()) for wanted in ids}
-        chosen = [folder for folder in folders if names[folder.path] in matches.values()]
-        sessions = self.report(chosen if all(matches.values()) else None).sessions
-        found = []
-        for wanted, name in matches.items():
-            name = name or match_id(wanted, (session.id for session in sessions))
-            copies = [one for one in sessions if name in (one.id, names[os.path.dirname(one.path)])]
-            if not copies:
-                raise UsageError(f"no session {wanted} in {self.home.sessions}")
-            found.append(
-                min(copies, key=lambda one: any(check.code in PLACEMENT_CODES for check in one.checks))
-            )
-        return found
-
-
-def _add_placement(session: Session, check: Check) -> None:
-    session.checks.append(check)
-    session.severity, session.awaits_upgrade = worst(session.checks), False
-    if session.severity == "repairable":
-        session.repair_plans.insert(0, RepairPlan(check.code, [], CATALOGUE[check.code].repair))
-    else:
-        session.repair_plans, session.obstacle = (
-            [],
-            session.obstacle or "its copies cannot be told apart safely",
+    def assess(self, folder: Folder, live: bool | None) -> Session:
+        """By the entry that its log has now."""
+        return self.assessor.assess(
+            folder, self.entries[folder.log], live, self.detector.losses.all().get(folder.id)
         )
+
+    def assess_file(self, path: str) -> Session:
+        """A log that the harness does not read, such as a second copy or an older generation."""
+        from dshwatch.scan.examine import examine
+
+        folder = Folder(os.path.dirname(path), [os.path.basename(path)])
+        return self.assessor.assess(folder, examine(path), live=False)

@@ -1,0 +1,87 @@
+"""scan: what is wrong, by problem, on one screen."""
+
+from argparse import Namespace
+
+from dshwatch.api import actions
+from dshwatch.api.diagnosis import Diagnosis
+from dshwatch.api.grouping import Group, by_problem, store_problems
+from dshwatch.api.naming import short_ids
+from dshwatch.cli.output import LABEL, columns, emit, invocation, offer, progress_bar, say
+from dshwatch.problems.codes import Code
+from dshwatch.scan.report import Report, Session, health_line
+from dshwatch.settings import Settings
+from dshwatch.text import clip, local_time, plural, project_name, width
+
+_DESCRIBED, _NAMED = 3, 4
+"""How many problems get their explanation and some sessions, and how many more a line."""
+
+
+def _session_line(session: Session, short_id: str) -> str:
+    where = f"({clip(project_name(session.cwd), 14)}, {local_time(session.updated_at)[:10]})"
+    room = columns() - LABEL - width(f"{short_id}   {where}")
+    return f"{short_id}  {clip(session.title or '(no title)', max(room, 12))} {where}"
+
+
+def _describe(group: Group, shown: int, ids: dict[str, str], args: Namespace) -> None:
+    check, sessions = group.check, group.sessions
+    later = ", will not survive an upgrade" if sessions[0].awaits_upgrade else ""
+    say(f"{plural(len(sessions), 'session')}: {check.code}{later}", label=check.severity)
+    if not shown:
+        return
+    say(check.message if group.alike else check.problem.explanation, LABEL)
+    for session in sessions[:shown]:
+        say(_session_line(session, ids[session.id]), LABEL, wrap=False)
+    if len(sessions) > shown:
+        which = ("--project", group.folder) if group.folder else ("--problem", check.code.value)
+        say(f"and {len(sessions) - shown} more: {invocation(args, 'list', *which)}", LABEL, wrap=False)
+
+
+def _render(report: Report, args: Namespace) -> None:
+    around, groups = store_problems(report.store), by_problem(report.sessions)
+    for number, checks in enumerate(around[: _DESCRIBED + _NAMED]):
+        first = checks[0]
+        say(
+            f"the store: {first.code}" + (f", in {len(checks)} places" if checks[1:] else ""),
+            label=first.severity,
+        )
+        if number < _DESCRIBED:
+            say(first.message, LABEL)
+    described = max(1, _DESCRIBED - len(around))
+    ids = short_ids(report.sessions) if groups else {}
+    for number, group in enumerate(groups[: described + _NAMED]):
+        _describe(group, (5 if len(groups) == 1 else 2) if number < described else 0, ids, args)
+    if len(groups) > described:
+        severities = sorted({group.check.severity for group in groups[described:]})
+        command = invocation(args, "list", *(word for one in severities for word in ("--severity", one)))
+        more = len(groups) - described - _NAMED
+        say(f"and {plural(more, 'other problem')}. List them with:" if more > 0 else "List them with:", LABEL)
+        say(command, LABEL, wrap=False)
+    if around or groups:
+        say()
+    say(health_line((one.severity for one in report.sessions), None, store=report.store))
+    if report.deleted:
+        say(
+            f"{plural(report.deleted, 'session')} can be restored: {invocation(args, 'list', '--deleted')}",
+            label="deleted",
+        )
+    verified = "" if report.verified is None else f", which judged {plural(report.verified, 'log')}"
+    say(report.validator + verified, label="validator")
+    offer(actions.for_report(report), args)
+
+
+def scan(settings: Settings, args: Namespace) -> int:
+    with progress_bar() as progress:
+        diagnosis = Diagnosis(settings, progress)
+        diagnosis.require_home()
+        report = diagnosis.report()
+    if args.verify:
+        from dshwatch.api.verify import verify
+
+        with progress_bar("Asking the harness") as progress:
+            verify(diagnosis, report, progress)
+    if args.json:
+        emit(report)
+    else:
+        _render(report, args)
+    failed = any(session.check(Code.DSHWATCH_FAILED) for session in report.sessions if session.checks)
+    return 4 if failed else int(report.broken)

@@ -1,0 +1,83 @@
+"""What keeps the owner of a log that loads from going on with all that it held."""
+
+import functools
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dshwatch.harness.installed import InstalledHarness
+from dshwatch.history.losses import Loss
+from dshwatch.home.layout import Folder
+from dshwatch.problems.codes import Code
+from dshwatch.problems.findings import Finding, Outcome
+from dshwatch.scan.report import Check, Session
+from dshwatch.settings import Settings
+from dshwatch.text import local_time, plural
+
+if TYPE_CHECKING:
+    from dshwatch.history.copies import Copies
+
+
+class Circumstances:
+    def __init__(self, settings: Settings, harness: InstalledHarness) -> None:
+        self._settings, self._harness = settings, harness
+        self._folders: dict[str, bool] = {}
+
+    @functools.cached_property
+    def _copies(self) -> "Copies":
+        from dshwatch.history.copies import Copies
+
+        return Copies(self._settings)
+
+    def _exists(self, folder: str) -> bool:
+        if folder not in self._folders:
+            self._folders[folder] = os.path.isabs(folder) and os.path.isdir(folder)
+        return self._folders[folder]
+
+    def of_folder(self, outcome: Outcome) -> Iterator[Check]:
+        """Where a directory that the session changed to is gone, the harness falls back to the header's."""
+        cwd = outcome.cwd
+        if cwd and not self._exists(cwd) and not self._exists(outcome.folder or cwd):
+            fix = ("dshwatch", "rebind", "folder", cwd, "NEW", "--now")
+            yield Check.of(Finding(Code.PROJECT_FOLDER_MISSING, cwd), "warning", fix=fix)
+        elif cwd is None and outcome.id and not outcome.subagent and not outcome.faults:
+            fix = ("dshwatch", "rebind", "folder", "", "NEW", "--now")
+            yield Check.of(Finding(Code.NO_PROJECT_FOLDER), "warning", fix=fix)
+
+    def of_refusals(self, session: Session, outcome: Outcome) -> Iterator[Check]:
+        """A broken log collects refusals too, and those from before its repair prove nothing."""
+        refusal = outcome.refusal
+        if not refusal or session.broken or not refusal.is_stuck():
+            return
+        if refusal.is_stuck(self._copies.mended_through(session.id)):
+            seqs = refusal.suspects[:50]
+            finding = Finding(Code.SESSION_STUCK, count=len(refusal.suspects), seqs=seqs, quote=refusal.error)
+            fix = ("dshwatch", "hide", session.id, str(seqs[0]), "--dry-run") if seqs else ()
+            yield Check.of(finding, "warning", fix=fix)
+
+    def of_loss(self, session: Session, folder: Folder, loss: Loss) -> Check:
+        detail = f"{plural(loss.missing, 'event')} of {loss.events} went missing by {local_time(loss.time)}"
+        kept = bool(loss.copy) or any(
+            copy.kind != "mirror"
+            and copy.size > 0
+            and copy.time <= loss.time
+            and (copy.kind == "checkpoint" or copy.size >= loss.size > 0)
+            for copy in self._copies.of(folder.id)
+        )
+        as_new = session.event_count > loss.left or not kept
+        fix = ("dshwatch", "restore", session.id, *["--as-new"] * as_new, "--now")
+        if session.broken or not (kept or len(folder.names) > 1):
+            remark = "" if kept or session.severity == "repairable" else "dshwatch has no copy of them"
+            return Check.of(Finding(Code.EVENTS_LOST, detail), "warning", remark)
+        return Check.of(Finding(Code.EVENTS_LOST, detail), "warning", fix=fix)
+
+    def of_release(self, path: str, outcome: Outcome) -> Iterator[Check]:
+        """A release later than the installed one wrote it. That matters only if this one cannot open it."""
+        harness = self._harness
+        too_old = harness.reads(outcome.format) is False
+        if not outcome.newer and not too_old:
+            return
+        refused = too_old or harness.opens_newer(path, outcome) is False
+        detail = ", ".join(outcome.newer[:3]) or f"format v{outcome.format}"
+        remark = f"the installed harness, {harness.version}, cannot open it: upgrade that" if refused else ""
+        yield Check.of(Finding(Code.NEWER_HARNESS, detail), "warning" if refused else "info", remark)
