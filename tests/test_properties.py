@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dshwatch import jsontext
-from dshwatch.cache.edits import fallback_title, keeps_title, utf8_prefix
+from dshwatch.cache.titles import fallback_title, keeps_title, utf8_prefix
 from dshwatch.check.checker import Checker
 from dshwatch.formats.lines import Line
 from dshwatch.logs.follow import Follower, check_file
-from dshwatch.logs.read import source
+from dshwatch.logs.read import source_of
 from dshwatch.repair.engine.case import Case
 from dshwatch.repair.engine.draft import Draft
 from dshwatch.repair.engine.planner import check_in_memory, plan
@@ -103,7 +103,7 @@ def test_renumbering_a_healthy_log_keeps_it_healthy_and_can_be_reversed(folder, 
     def remove(lines, case):
         return (line.mark("remove", "test") if line.data == filler else line for line in lines)
 
-    longer = Draft(source(path), insert, Case(version, "s", source(path), {}), moves=True)
+    longer = Draft(source_of(path), insert, Case(version, "s", source_of(path), {}), moves=True)
     assert check_in_memory(longer, version).findings == []
     assert [line.row for line in Draft(longer, remove, Case(version, "s", longer, {}), moves=True)()] == rows
 
@@ -124,11 +124,11 @@ def test_any_mix_of_faults_is_repaired_with_every_message_kept_unless_one_is_blo
             inject(conversation.turn())
             injected.add(name)
     path = str(files.write_log(folder, conversation.turn().rows))
-    result = plan(source(path), check_file(path), "s")
+    result = plan(source_of(path), check_file(path), "s")
     assert bool(result.obstacle) == bool(injected & faults.BLOCKED.keys())
     if result.obstacle:
         assert result.draft is None
-        result = plan(source(path), check_file(path), "s", hints={})
+        result = plan(source_of(path), check_file(path), "s", hints={})
     if injected:
         assert check_in_memory(result.draft, version).faults == []
         assert files.marks([line.row for line in result.draft()]) == files.marks(conversation.rows)
@@ -137,9 +137,9 @@ def test_any_mix_of_faults_is_repaired_with_every_message_kept_unless_one_is_blo
 def test_identical_logs_are_repaired_to_identical_bytes(folder):
     path = str(files.write_log(folder, Conversation("s", 3).turn(["", ""]).rows))
     first, second = (
-        [line.raw for line in plan(source(path), check_file(path), "s").draft()] for _ in range(2)
+        [line.raw for line in plan(source_of(path), check_file(path), "s").draft()] for _ in range(2)
     )
-    assert first == second != [line.raw for line in source(path)()]
+    assert first == second != [line.raw for line in source_of(path)()]
 
 
 _text = st.text(st.characters() | st.sampled_from("\ud83d\x1b\x7f\u2028/ ]["), max_size=30)

@@ -1,32 +1,21 @@
 """The one checker: a resumable fold over a log's lines."""
 
-import codecs
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from dshwatch import jsontext
-from dshwatch.check import deviations
+from dshwatch.check import deviations, header
 from dshwatch.check.ledger import Ledger
-from dshwatch.check.rules.base import Identity, Row, Rules, spread
-from dshwatch.check.rules.calls import Calls
-from dshwatch.check.rules.compactions import Compactions
-from dshwatch.check.rules.content import Content
-from dshwatch.check.rules.inbox import Inbox
-from dshwatch.check.rules.markers import Commands, Lineage, Titles
-from dshwatch.check.rules.requests import Requests
-from dshwatch.check.rules.settings import Settings
-from dshwatch.check.rules.streams import ChunkRows, RecordedStreams
-from dshwatch.check.rules.sub_calls import SubCalls
-from dshwatch.check.rules.surface import Surface
-from dshwatch.check.rules.turns import Turns
-from dshwatch.formats.rows import format_of, header_deviations, parse_header
+from dshwatch.check.rules.base import Row, ranges
+from dshwatch.check.rules.book import RuleBook
+from dshwatch.formats.rows import format_of, parse_header
 from dshwatch.formats.shapes.legacy import modernise
-from dshwatch.formats.traits import NEWEST_FORMAT
+from dshwatch.formats.traits import TRAITS
 from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Outcome, Unknown
+from dshwatch.problems.findings import Finding, Outcome, Unknown
 from dshwatch.problems.variants import Variant
 
-SKIPPED_SEQS, REUSED_SEQS = "seqs are skipped", "seqs are used twice"
+SKIPPED_SEQS, REUSED_SEQS = Variant.SEQS_SKIPPED.way.detail, Variant.SEQS_REUSED.way.detail
 MAX_BAD_ROWS = 100_000
 """Unreadable or out-of-sequence rows after which a file is not worth reading on."""
 
@@ -37,147 +26,172 @@ class Checker:
     def __init__(self, version: int) -> None:
         self.stopped = False
         """Whether further lines are ignored."""
-        self._ledger = Ledger(version)
-        self._header: dict[str, Any] | None = None
-        self._highest = 0
-        self._bad_rows = 0
-        self._unsure = 0
-        """The row that follows a hole."""
-        self._unnumbered = range(0)
-        """The latest rows in a row that have no seq. Each may or may not have taken one."""
-        self._rules: list[Rules] = []
+        self._version = version
+        self._header: dict[str, Any] = {}
+        self._early_flags: list[tuple[Code | Variant, str]] = []
+        """What the reader met before the header, which settles the format."""
+        self._rows: _Rows | None = None
 
     @property
     def events(self) -> int:
-        return max(self._highest, self._ledger.seq + 1) if self._rules else 0
+        return self._rows.events if self._rows else 0
 
-    def flag(self, code: Code, detail: str, variant: Variant | None = None) -> None:
+    def flag(self, what: Code | Variant, text: str = "", *, rows_gone: bool = False) -> None:
         """Record what the reader met between two lines."""
-        ledger = self._ledger
-        ledger.report(code, detail, at=(ledger.row, max(ledger.seq, 0)), variant=variant)
-        if code == Code.FRAME_DAMAGED:
-            if self._header is None:
-                self._begin(None)
-            self._lose_track()
-        self.stopped |= code == Code.NOT_CHECKED
+        if self.stopped:
+            return
+        if self._rows:
+            self._rows.flag(what, text, rows_gone)
+        else:
+            self._early_flags.append((what, text))
+            if rows_gone:
+                self._begin(b"")
+        self.stopped |= what == Code.NOT_CHECKED
 
     def feed(self, lines: Iterable[bytes]) -> None:
         lines = iter(lines)
-        if self._header is None:
-            if (first := next(lines, None)) is None:
-                return
+        if not self._rows and not self.stopped and (first := next(lines, None)) is not None:
             self._begin(first)
-        if self.stopped:
+        if self._rows and not self.stopped:
+            self.stopped = not self._rows.feed(lines)
+
+    def _begin(self, line: bytes) -> None:
+        self._header = parse_header(line)
+        self._version = header.version_of(self._header, self._version)
+        if self._version not in TRAITS:
+            self.stopped = True
             return
-        ledger, decode, handlers = self._ledger, self._format.decode, self._handlers
+        self._rows = _Rows(self._early_ledger(), self._header, line)
+
+    def _early_ledger(self) -> Ledger:
+        ledger = Ledger(TRAITS[self._version])
+        for what, text in self._early_flags:
+            ledger.report(what, text)
+        return ledger
+
+    def outcome(self) -> Outcome:
+        """The verdict if the log ends here. Feeding may go on afterwards."""
+        outcome = header.outcome_of(self._header, self._version)
+        if self._version not in TRAITS:
+            outcome.findings = [Finding(Code.FORMAT_TOO_NEW, f"v{self._version}", count=1)]
+        elif self._rows:
+            outcome.events = self.events
+            self._rows.rules.fill(outcome, whole=not self.stopped)
+        else:
+            ledger = self._early_ledger()
+            if not self.stopped:
+                ledger.report(Variant.NO_HEADER)
+            outcome.findings = ledger.findings()
+        return outcome
+
+
+class _Rows:
+    """Decodes and numbers the rows after the header, and hands them to the rules."""
+
+    def __init__(self, ledger: Ledger, first: dict[str, Any], line: bytes) -> None:
+        self._ledger, self._header = ledger, first
+        self._format = format_of(ledger.traits.version)
+        self._identity = header.check(first, line, ledger)
+        self.rules = RuleBook(ledger, self._identity, first)
+        self._highest = self._bad_rows = 0
+        self._after_hole = 0
+        """The line that follows a hole, where a jump in seqs is no news."""
+        self._unnumbered = range(0)
+        """The latest lines in a row that have no seq. Each may or may not have taken one."""
+        ledger.seq = -1
+        if not first:
+            ledger.suppress_followups(hole=True)
+            self._after_hole = 0 if line else 1
+
+    @property
+    def events(self) -> int:
+        return max(self._highest, self._ledger.seq + 1)
+
+    def flag(self, what: Code | Variant, text: str, rows_gone: bool = False) -> None:
+        ledger = self._ledger
+        ledger.report(what, text, at=(ledger.row, max(ledger.seq, 0)))
+        if rows_gone:
+            self._lose_track()
+
+    def feed(self, lines: Iterable[bytes]) -> bool:
+        """Return whether the log is worth reading on."""
+        ledger, decode, handlers = self._ledger, self._format.decode, self.rules.handlers
+        row = None
         for line in lines:
             ledger.row += 1
+            ledger.line = line
             try:
                 row = decode(line)
             except (ValueError, RecursionError):
-                self._feed_slowly(line)
-                if self.stopped:
-                    return
-                continue
+                row = self._feed_slowly(line) or row
+                if self._bad_rows < MAX_BAD_ROWS:
+                    continue
+                break
             if row.seq == ledger.seq + 1:
                 ledger.seq += 1
-            elif not self._jump(row.seq):
-                return
+            else:
+                self._jump(row.seq)
+                if self._bad_rows >= MAX_BAD_ROWS:
+                    break
             for handle in handlers[row.type]:
                 handle(row)
-
-    def _begin(self, line: bytes | None) -> None:
-        self._header = header = _read_header(line, self._ledger)
-        ledger = self._ledger
-        if ledger.version > NEWEST_FORMAT:
-            self._ledger = Ledger(ledger.version)
-            self._ledger.report(Code.FORMAT_TOO_NEW, f"v{ledger.version}")
-            self.stopped = True
-            return
-        ledger.seq = -1
-        self._format = format_of(ledger.version)
-        seed_length = header.get("seedLength") if ledger.version < 2 else None
-        self._identity = identity = Identity(
-            str(header.get("id", "")),
-            "parentSession" in header,
-            ledger.version > 1 and header.get("isSeeded") is True,
-            seed_length if type(seed_length) is int else None,
-        )
-        turns, calls = Turns(ledger), Calls(ledger)
-        self._chunks = chunks = ChunkRows(ledger, identity, turns)
-        self._content, self._titles = Content(ledger), Titles(ledger)
-        self._surface = Surface(ledger, turns, calls, self._content, chunks.is_chunk)
-        # For one row, rules run in this order: what ends with a step is settled before the step closes.
-        self._rules = [
-            chunks if ledger.version < 2 else RecordedStreams(ledger),
-            calls,
-            Compactions(ledger, identity, turns, self._surface),
-            turns,
-            self._surface,
-            self._content,
-            self._titles,
-            Inbox(ledger, self._content),
-            Settings(ledger),
-            Requests(ledger, identity, turns),
-            SubCalls(ledger),
-            Commands(ledger, chunks.is_chunk),
-            Lineage(ledger, identity),
-        ]
-        tables = [rules.handlers() for rules in self._rules]
-        self._handlers: dict[str, list[Callable[[Row], None]]] = {
-            kind: [table[kind] for table in tables if kind in table] for kind in self._format.rows.variants
-        }
-        if not header:
-            ledger.suppress_followups(hole=True)
+        ledger.line = b""
+        self.rules.rest(row)
+        if self._bad_rows >= MAX_BAD_ROWS:
+            self.flag(Code.NOT_CHECKED, f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
+        return self._bad_rows < MAX_BAD_ROWS
 
     def _lose_track(self) -> None:
-        """Rows are gone, so a jump in seqs at the next row is no news."""
         self._ledger.suppress_followups(hole=True)
-        self._unsure = self._ledger.row + 1
+        self._after_hole = self._ledger.row + 1
 
-    def _count_bad_row(self) -> bool:
-        self._bad_rows += 1
-        if self._bad_rows == MAX_BAD_ROWS:
-            self.flag(Code.NOT_CHECKED, f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
-        return not self.stopped
-
-    def _jump(self, seq: int) -> bool:
+    def _jump(self, seq: int) -> None:
         ledger = self._ledger
         expected, ledger.seq = ledger.seq + 1, seq
         if ledger.row == self._unnumbered.stop and 0 < expected - seq <= len(self._unnumbered):
-            return True
+            return
         self._highest = max(self._highest, expected)
         if seq < expected:
-            ledger.report(Code.SEQ_GAP, REUSED_SEQS, variant=Variant.SEQS_REUSED)
-        elif seq > self._highest and self._unsure != ledger.row:
-            ledger.report(Code.SEQ_GAP, SKIPPED_SEQS, variant=Variant.SEQS_SKIPPED)
+            ledger.report(Variant.SEQS_REUSED)
+        elif seq > self._highest and self._after_hole != ledger.row:
+            ledger.report(Variant.SEQS_SKIPPED)
         ledger.suppress_followups(hole=True)
-        return self._count_bad_row()
+        self._bad_rows += 1
 
-    def _feed_slowly(self, line: bytes) -> None:
+    def _parse(self, line: bytes) -> dict[str, Any] | None:
+        """The event on this line. If there is none, that is reported."""
         ledger = self._ledger
-        next_place = ledger.row, ledger.seq + 1
+        place = ledger.row, ledger.seq + 1
+        if not line.strip():
+            ledger.report(Variant.BLANK_LINE, at=place)
+            self._bad_rows += 1
+            return None
         try:
             raw = jsontext.loads(line)
-            if type(raw) is not dict or type(raw.get("type")) is not str:
-                raise ValueError("not an event")
         except RecursionError:
-            ledger.report(Code.NOT_CHECKED, "a row is nested too deeply", at=next_place)
+            ledger.report(Code.NOT_CHECKED, "a row is nested too deeply", at=place)
             ledger.seq += 1
             ledger.suppress_followups(hole=True)
-            return
+            return None
         except ValueError:
-            if line.strip():
-                ledger.report(Code.ROW_UNREADABLE, at=next_place)
-                self._lose_track()
-            else:
-                ledger.report(Code.STRAY_BYTES, "a blank line", at=next_place)
-            self._count_bad_row()
-            return
-        if raw == self._header:
-            ledger.report(Code.STRAY_BYTES, "the header again", at=next_place)
-            return
-        raw = modernise(raw, ledger.version, self._identity.id)
+            variant = Variant.NOT_JSON
+        else:
+            if type(raw) is dict and type(raw.get("type")) is str:
+                if raw != self._header:
+                    return raw
+                ledger.report(Variant.HEADER_AGAIN, at=place)
+                return None
+            variant = Variant.BAD_TYPE if type(raw) is dict and "type" in raw else Variant.NO_TYPE
+        ledger.report(variant, at=place)
+        self._lose_track()
+        self._bad_rows += 1
+        return None
+
+    def _feed_slowly(self, line: bytes) -> Row:
+        if (raw := self._parse(line)) is None:
+            return None
+        ledger, rules = self._ledger, self.rules
+        raw = modernise(raw, ledger.traits.version, self._identity.id)
         row, found = self._format.read(raw)
         if any(deviation.path in (("seq",), ("seq0",)) and deviation.kind != "extra" for deviation in found):
             row.seq, last = ledger.seq + 1, self._unnumbered
@@ -186,85 +200,28 @@ class Checker:
             ledger.seq += 1
         else:
             self._jump(row.seq)
-        loading = [one for one in found if not deviations.minded_only_while_shown(raw, one, ledger.version)]
-        deviations.report(ledger, raw, loading)
+        loading = [one for one in found if not deviations.minded_only_while_shown(raw, one, ledger.traits)]
+        known = self._format.knows(row.type)
+        if deviations.report(ledger, raw, loading) and (not known or rules.relates(row.type)):
+            ledger.suppress_followups()
         if len(loading) < len(found):
-            self._content.note(
-                row.seq, Code.PAYLOAD_INVALID, f"{row.type}: a .content array holds a bare value"
-            )
-        if not self._format.knows(row.type):
+            rules.content.note(row.seq, Variant.BARE_BLOCK, row.type)
+        if known:
+            rules.handle_raw(row, raw)
+        else:
             self._foreign(row)
-            return
-        self._content.suspect = raw
-        try:
-            for handle in self._handlers[row.type]:
-                handle(row)
-        except RecursionError:
-            ledger.report(Code.NOT_CHECKED, "a row is nested too deeply")
-        self._content.suspect = {}
-        if row.type.endswith("-chunks") and any(
-            deviation.path[-1] in ("data", "texts", "args") for deviation in found
-        ):
+        if row.type.endswith("-chunks") and any(one.path[-1] in ("data", "texts", "args") for one in found):
             self._lose_track()
+        return row
 
     def _foreign(self, row: Row) -> None:
         ledger, kind = self._ledger, row.type[:100]
         writer = kind.removeprefix("plugin:").partition("/")[0]
-        if ledger.version < 3:
-            ledger.report(Code.V0_UNKNOWN_EVENT_TYPE, kind, writer=writer, upgrade=row.ignorable is True)
-        elif row.ignorable is not True:
-            ledger.report(Code.UNKNOWN_EVENT_TYPE, kind, writer=writer, unknown=Unknown("type", kind))
-        if row.sourceEventSeqs and spread(row.sourceEventSeqs, row.seq) is None:
-            ledger.report(Code.PAYLOAD_INVALID, f"{kind}: sourceEventSeqs must name distinct earlier events")
-        if row.surfaceOp and (ledger.version < 3 or row.ignorable is not True):
-            self._surface.foreign(row)
-
-    def outcome(self) -> Outcome:
-        """The verdict if the log ends here. Feeding may go on afterwards."""
-        closing = self._ledger.fork()
-        header = self._header or {}
-        if self._header is None and not self.stopped:
-            if closing.version > NEWEST_FORMAT:
-                closing.report(Code.FORMAT_TOO_NEW, f"v{closing.version}")
-            else:
-                closing.report(Code.HEADER_INVALID, "the log has no complete first line")
-        for rules in [] if self.stopped else self._rules:
-            rules.conclude(closing)
-        identity, cwd = header.get("id"), header.get("cwd")
-        return Outcome(
-            format=closing.version,
-            id=identity if type(identity) is str else None,
-            cwd=cwd if type(cwd) is str else None,
-            subagent=header.get("origin") == "subagent",
-            title=self._titles.title if self._rules else None,
-            events=self.events,
-            packed_rows=self._chunks.packed_rows if self._rules else 0,
-            findings=self._ledger.findings() + closing.findings(),
-            images=self._content.images() if self._rules else {},
-            created_at=created if type(created := header.get("createdAt")) is int else None,
-            parent=parent if type(parent := header.get("parentSession")) is str else None,
-            seeded=header.get("isSeeded") is True or "seedLength" in header,
-            folder=cwd if type(cwd) is str else None,
-        )
-
-
-def _read_header(line: bytes | None, ledger: Ledger) -> dict[str, Any]:
-    """Also settles the ledger's format version."""
-    header = parse_header(line or b"")
-    version = header.get("version")
-    if type(version) is int and version >= 0 and ledger.version <= NEWEST_FORMAT:
-        ledger.version = version
-    if not header:
-        ledger.report(Code.HEADER_INVALID, "the first line is not a header")
-        return header
-    if line and line.startswith(codecs.BOM_UTF8):
-        ledger.report(Code.STRAY_BYTES, "a byte order mark")
-    for deviation in header_deviations(header, ledger.version):
-        detail = f"{str(deviation.path[0])[:60]} {deviation.complaint}"
-        novel = deviation.kind in ("extra", "unknown") and not deviation.code
-        ledger.report(
-            deviation.code or Code.HEADER_INVALID,
-            detail,
-            unknown=Unknown("member", f"header {detail}") if novel else None,
-        )
-    return header
+        skipped = ledger.traits.skips_ignorable and row.ignorable is True
+        if not ledger.traits.skips_ignorable:
+            ledger.report(Variant.HISTORICAL_TYPE, kind, writer=writer, upgrade_only=row.ignorable is True)
+        elif not skipped:
+            ledger.report(Variant.REQUIRED_TYPE, kind, writer=writer, unknown=Unknown("type", kind))
+        if row.sourceEventSeqs and ranges(row.sourceEventSeqs, row.seq) is None:
+            ledger.report(Variant.FOREIGN_CITATIONS, kind)
+        self.rules.handle_foreign(row, skipped)

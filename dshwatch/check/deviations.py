@@ -1,36 +1,15 @@
 """Names each deviation from a row's shape as a problem of the catalogue."""
 
-import re
 from typing import Any
 
 from dshwatch.check.ledger import Ledger
+from dshwatch.formats import strictness
 from dshwatch.formats.shapes.language import Deviation, Path
+from dshwatch.formats.traits import TRAITS, Traits
+from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Unknown
-
-_HARMLESS_TO_RULES = (
-    Code.TOOL_CALL_ID_EMPTY,
-    Code.TOOL_CALL_NAME_EMPTY,
-    Code.MESSAGE_INCOMPLETE,
-    Code.INCOMPLETE_INSERTED,
-    Code.RETIRED_SOURCE_KIND,
-    Code.STALE_DESCRIPTOR,
-)
-_IN_EVERY_RELEASE = r"""
-    \S+\ (?!data$)[^/]* | \S+\ surfaceOp/.*
-  | (user/message|assistant/message|tool/result)\ data(/message)?
-        (/id|/role|/source(/kind|/provider|/model)?|/content(/type|/text|/content(/text)?)?)?
-  | agent/inbox/spliced\ data(/target|/start|/removedCount|/inserted)?
-  | request/header\ data(/header(/config(/provider|/model|/reasoningEffort)?|/adapterDefaults.*)?)?
-  | sandbox/mode\ data/mode | subagent/model-selection-policy\ .*
-"""
-_ALWAYS_CHECKED = (
-    re.compile(rf"{_IN_EVERY_RELEASE} | (turn/end|\S+-chunks)\ .*", re.VERBOSE),
-    re.compile(
-        rf"{_IN_EVERY_RELEASE} | system/message\ .* | assistant/\S+\ data(/stream|/turn|/step)?", re.VERBOSE
-    ),
-)
-"""Event types and places that a release checks when it loads its own format: before v3, and in v3."""
+from dshwatch.problems.shape_errors import shape_error
 
 
 def value_at(value: Any, path: Path) -> Any:
@@ -58,31 +37,20 @@ def source_path(kind: str, path: Path) -> Path | None:
 
 
 def problem_code(row: dict[str, Any], deviation: Deviation, version: int) -> Code:
-    path = deviation.path
+    path, traits = deviation.path, TRAITS[version]
     if deviation.code == Code.MESSAGE_INCOMPLETE and "inserted" in path:
         return Code.INCOMPLETE_INSERTED
     if deviation.code:
         return deviation.code
     if deviation.kind == "extra":
-        return Code.V0_UNKNOWN_PAYLOAD_MEMBER if version < 3 else Code.UNKNOWN_MEMBER
+        return Code.V0_UNKNOWN_PAYLOAD_MEMBER if traits.closed_payloads else Code.UNKNOWN_MEMBER
     source = source_path(row["type"], path)
     if source and (
         (deviation.kind == "unknown" and path == (*source, "kind"))
-        or (version > 3 and value_at(row, (*source, "kind")) == "plugin")
+        or (traits.plugins_own_kinds and value_at(row, (*source, "kind")) == "plugin")
     ):
         return Code.RETIRED_SOURCE_KIND
     return Code.PAYLOAD_INVALID
-
-
-def _only_migration_minds(kind: str, deviation: Deviation, code: str, version: int) -> bool:
-    if code in (Code.TOOL_CALL_NAME_EMPTY, Code.RETIRED_SOURCE_KIND):
-        return True
-    if deviation.kind == "extra" and len(deviation.path) > 1 and not kind.endswith(("-chunks", "turn/end")):
-        return deviation.path[0] == "data" and not (
-            version == 3 and kind in ("system/message", "request/header")
-        )
-    place = "/".join(step for step in deviation.path if type(step) is str)
-    return not re.fullmatch(_ALWAYS_CHECKED[version > 2], f"{kind} {place}")
 
 
 def _writer(row: dict[str, Any], path: Path) -> str:
@@ -93,38 +61,44 @@ def _writer(row: dict[str, Any], path: Path) -> str:
     return named if type(named) is str and named != "user" else ""
 
 
-def minded_only_while_shown(row: dict[str, Any], deviation: Deviation, version: int) -> bool:
+def minded_only_while_shown(row: dict[str, Any], deviation: Deviation, traits: Traits) -> bool:
     """v4 loads a bare value among blocks. It fails each request until a compaction takes the message."""
     match row["type"], deviation.path:
         case ("user/message", ("data", "content", int())) | ("tool/result", (_, "message", "content", int())):
-            return version > 3 and type(value_at(row, deviation.path)) not in (dict, type(None))
+            return not traits.migrates and type(value_at(row, deviation.path)) not in (dict, type(None))
     return False
 
 
-def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation], *, upgrade: bool = True) -> None:
-    """Without `upgrade`, every release minds these, whatever their place."""
-    kind, version = row["type"], ledger.version
+def _unknown(row: dict[str, Any], deviation: Deviation, code: Code, place: str) -> Unknown | None:
+    if deviation.kind == "unknown" and not deviation.code:
+        return Unknown("value", f"{row['type']}{place} {str(value_at(row, deviation.path))[:60]}")
+    return Unknown("member", f"{row['type']}{place}") if code == Code.UNKNOWN_MEMBER else None
+
+
+def report(ledger: Ledger, row: dict[str, Any], deviations: list[Deviation], *, in_use: bool = False) -> bool:
+    """Return whether the rules would be misled by the blanks in this row.
+
+    With `in_use` the row loads, and every release fails on these when it uses them.
+    """
+    kind, traits, misleads = row["type"][:100], ledger.traits, False
     for deviation in deviations:
-        code = problem_code(row, deviation, version)
-        place = "".join("[]" if type(step) is int else f".{step[:60]}" for step in deviation.path)  # type: ignore[index]
-        detail = f"{kind}: {place[1:]} {deviation.complaint}"
-        novel = None
-        if deviation.kind == "unknown" and not deviation.code:
-            novel = Unknown("value", f"{kind}{place} {str(value_at(row, deviation.path))[:60]}")
-        elif code == Code.UNKNOWN_MEMBER:
-            novel = Unknown("member", f"{kind}{place}")
-        if code == Code.TOOL_CALL_ID_EMPTY:
-            ledger.report(code)
+        code = problem_code(row, deviation, traits.version)
+        place = "".join(f".{step[:60]}" if isinstance(step, str) else "[]" for step in deviation.path)
+        unknown = _unknown(row, deviation, code, place)
+        value = value_at(row, deviation.path)
+        quote = shape_error(traits.version, kind, place[1:], deviation.kind, deviation.form, value)
+        if code == Code.TOOL_CALL_ID_EMPTY:  # one finding, however many copies a call has
+            ledger.report(code, quote=quote, quote_first=kind == "tool/result" and not traits.closed_payloads)
         else:
-            later = upgrade and _only_migration_minds(kind, deviation, code, version)
             ledger.report(
                 code,
-                detail,
+                f"{kind}: {place[1:]} {deviation.complaint}",
                 writer=_writer(row, deviation.path),
-                upgrade=later,
-                unknown=novel,
-                only_in_use=version > 2
-                and bool(re.search(r"\.(content|tools\[\]|inserted\[\]\.role)", place)),
+                upgrade_only=not in_use and strictness.only_migration_minds(kind, deviation, code, traits),
+                unknown=unknown,
+                only_in_use=in_use or strictness.may_load(kind, deviation, traits),
+                quote=quote,
             )
-        if deviation.kind != "extra" and not novel and code not in _HARMLESS_TO_RULES:
-            ledger.suppress_followups()
+        blanked = deviation.kind != "extra" and (not unknown or deviation.path[0] == "surfaceOp")
+        misleads |= blanked and not CATALOGUE[code].rules_allow_for_it
+    return misleads

@@ -1,31 +1,39 @@
 """Where rules record what they find."""
 
-from typing import Any
+from msgspec import Struct, field
 
-from dshwatch.formats.traits import NEWEST_FORMAT
+from dshwatch.formats.traits import Traits
 from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Unknown
 from dshwatch.problems.variants import Variant
 
-_MAX_VARIETIES = 12
+_MAX_VARIETIES, _MAX_UNKNOWNS = 12, 200
 """Findings of one code with different details. Past that they are counted together."""
-
 
 Place = tuple[int, int]
 """A line number and a seq."""
+_Variety = tuple[str, str, bool, Unknown | None, Variant | None, bool]
+
+
+class _Tally(Struct):
+    quote: str
+    rows: list[int] = field(default_factory=list)
+    seqs: list[int] = field(default_factory=list)
+    finding: Finding | None = None
+    """Made when it is asked for, and kept until the next occurrence."""
 
 
 class Ledger:
-    __slots__ = ("_found", "doubt", "row", "seq", "version")
+    __slots__ = ("_found", "after_hole", "in_damaged_turn", "line", "row", "seq", "traits")
 
-    def __init__(self, version: int) -> None:
-        self.version = version
-        self.row = 0
-        self.seq = 0
-        self.doubt = ""
-        """`turn` or `log` while damage makes rules of that reach unreliable; `both` right after a hole."""
-        self._found: dict[Code, dict[Any, tuple[list[int], list[int]]]] = {}
+    def __init__(self, traits: Traits) -> None:
+        self.traits = traits
+        self.row = self.seq = 0
+        self.line = b""
+        """The row being checked: its line number, its last seq and its bytes."""
+        self.in_damaged_turn = self.after_hole = False
+        self._found: dict[Code, dict[_Variety, _Tally]] = {}
 
     @property
     def here(self) -> Place:
@@ -33,59 +41,74 @@ class Ledger:
 
     def report(
         self,
-        code: Code,
-        detail: str = "",
+        what: Code | Variant,
+        text: str = "",
         *,
         at: Place | None = None,
         writer: str = "",
-        upgrade: bool | None = None,
+        upgrade_only: bool | None = None,
         unknown: Unknown | None = None,
-        variant: Variant | None = None,
         only_in_use: bool = False,
+        quote: str = "",
+        quote_first: bool = False,
     ) -> None:
+        """`text` is the detail for a code, and the subject for a variant.
+
+        A finding quotes the error for its first row, unless the harness meets a later row `quote_first`.
+        """
+        traits, variant = self.traits, None
+        if isinstance(what, Variant):
+            code, variant = what.way.code, what
+            text, quote = what.way.detail.format(text), what.error(traits.version).format(text)
+        else:
+            code = what
         problem = CATALOGUE[code]
-        if problem.follows and self.doubt and (self.doubt != "log" or problem.follows == "log"):
+        reach = problem.follows_damage_in
+        if (reach and self.in_damaged_turn) or (reach == "log" and self.after_hole):
             return
         varieties = self._found.setdefault(code, {})
-        migration = self.version < NEWEST_FORMAT and (problem.upgrade_only if upgrade is None else upgrade)
-        unknown = unknown if self.version == NEWEST_FORMAT else None
-        key = (detail[:200], writer[:80], migration, unknown, variant, only_in_use)
-        if (
-            key not in varieties
-            and len(varieties) >= _MAX_VARIETIES
-            and not (unknown and len(varieties) < 200)
-        ):
-            key = (
-                "and others",
-                "",
-                migration,
-                unknown and Unknown(unknown.kind, "others"),
-                variant,
-                only_in_use,
-            )
-        rows, seqs = varieties.setdefault(key, ([], []))
+        upgrade_only = traits.migrates and (problem.upgrade_only if upgrade_only is None else upgrade_only)
+        unknown = unknown if traits.still_growing else None
+        key = (text[:200], writer[:80], upgrade_only, unknown, variant, only_in_use)
+        if key not in varieties and len(varieties) >= (_MAX_UNKNOWNS if unknown else _MAX_VARIETIES):
+            key = ("and others", "", upgrade_only, unknown and Unknown("use", "others"), variant, only_in_use)
+        tally = varieties.get(key) or varieties.setdefault(key, _Tally(quote))
+        tally.finding = None
+        if quote_first or not tally.quote:
+            tally.quote = quote
         row, seq = at or self.here
-        if not rows or rows[-1] != row:
-            rows.append(row)
-            seqs += [seq] if row else []
+        if not tally.rows or tally.rows[-1] != row:
+            tally.rows.append(row)
+            if row:
+                tally.seqs.append(seq)
 
     def suppress_followups(self, hole: bool = False) -> None:
         """A row is unusable or missing: do not blame the rows after it for that."""
-        self.doubt = "both" if hole or self.doubt in ("log", "both") else "turn"
-
-    def new_turn(self) -> None:
-        self.doubt = "log" if self.doubt in ("log", "both") else ""
+        self.in_damaged_turn = True
+        self.after_hole |= hole
 
     def fork(self) -> "Ledger":
         """An empty ledger for what holds only as long as the log ends here."""
-        ledger = Ledger(self.version)
-        ledger.row, ledger.seq = self.here
-        ledger.doubt = "log" if self.doubt in ("log", "both") else ""
+        ledger = Ledger(self.traits)
+        ledger.row, ledger.seq, ledger.after_hole = self.row, self.seq, self.after_hole
         return ledger
 
     def findings(self) -> list[Finding]:
-        return [
-            Finding(code, *key[:4], len(rows), seqs[:], rows[:], key[4], "", key[5])
-            for code, varieties in self._found.items()
-            for key, (rows, seqs) in varieties.items()
-        ]
+        found = []
+        for code, varieties in self._found.items():
+            for (detail, writer, upgrade_only, unknown, variant, only_in_use), tally in varieties.items():
+                tally.finding = tally.finding or Finding(
+                    code,
+                    detail,
+                    writer=writer,
+                    upgrade_only=upgrade_only,
+                    unknown=unknown,
+                    count=len(tally.rows),
+                    seqs=tally.seqs.copy(),
+                    rows=tally.rows.copy(),
+                    variant=variant,
+                    quote=tally.quote,
+                    only_in_use=only_in_use,
+                )
+                found.append(tally.finding)
+        return found

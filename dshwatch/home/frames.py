@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import struct
 import threading
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, Literal
@@ -25,6 +26,8 @@ _LAYOUTS = {
     if not flags & 24
 }
 """By the first five bytes of a frame, the sizes of its header and its checksum."""
+_USUAL, _USUAL_HEAD = struct.Struct("<5sxI"), MAGIC + b"\x04"
+"""How a frame begins that has a checksum and no content size: six bytes of header, and a block's three."""
 _from_bytes = int.from_bytes
 
 
@@ -44,6 +47,8 @@ class Flaw(Struct, gc=False):
     start: int
     end: int
     rescued: bytes = b""
+    has_magic: bool = False
+    """It begins as a frame does."""
 
 
 class _Scratch(threading.local):
@@ -95,13 +100,32 @@ def _frame_end(data: bytes | _FileBytes, at: int, size: int) -> int:
         block = _from_bytes(data[at : at + 3], "little")
         if block & 6 == 6:
             return _INVALID
-        if not block:  # no compressor writes an empty block: these are zeros after a power loss
-            return _TORN if at + 3 > size - 3 or not data[at : at + 4096].strip(b"\0") else _INVALID
+        if not block:  # an empty block is legal, and so a run of zeros reads as many
+            ahead = data[at : min(at + 4096, size)]
+            at += max(1, (len(ahead) - len(ahead.lstrip(b"\0"))) // 3) * 3
+            continue
         at += 4 if block & 6 == 2 else 3 + (block >> 3)  # a run-length block stores one byte
         if block & 1:
             at += sizes[1]
             return at if at <= size else _TORN
     return _TORN
+
+
+def _frame_ends(window: bytes) -> list[int]:
+    """0, and the end of each whole frame at the start of `window`."""
+    size, ends, end = len(window), [0], 0
+    while True:
+        while end + _USUAL.size <= size:  # nearly every frame is one compressed block
+            head, block = _USUAL.unpack_from(window, end)
+            if head != _USUAL_HEAD or block & 7 != 5:
+                break
+            end += 13 + (block >> 3 & 0x1FFFFF)
+            if end > size:
+                return ends
+            ends.append(end)
+        if (end := _frame_end(window, end, size)) < 0:
+            return ends
+        ends.append(end)
 
 
 class Frames:
@@ -114,9 +138,7 @@ class Frames:
         """Small frames are decoded in runs unless `singly`. The first and the last always come alone."""
         while at < self._size:
             window = self._data[at : at + _WINDOW]
-            size, ends, end = len(window), [0], 0
-            while (end := _frame_end(window, end, size)) > 0:
-                ends.append(end)
+            size, ends = len(window), _frame_ends(window)
             if not singly and at and len(ends) > 2:
                 stop = ends[-1] if at + size < self._size else ends[-2]
                 if (text := self._decode(window[:stop])) is not None:
@@ -178,7 +200,7 @@ class Frames:
             return Flaw("torn", start, end, rescued)
         if end == self._size and (solid == start or (cut_short and end - solid > 4)):
             return Flaw("zeros", start, end, rescued)
-        return Flaw("damaged", start, end, rescued)
+        return Flaw("damaged", start, end, rescued, self._data[start : start + 4] == MAGIC)
 
     def _rescue(self, start: int, end: int) -> bytes:
         parts: list[bytes] = []

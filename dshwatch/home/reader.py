@@ -29,10 +29,12 @@ class Batch(Struct, gc=False):
 
 
 class Mishap(Struct, gc=False):
-    kind: Literal["torn", "zeros", "damaged", "framing", "unended", "limit"]
+    kind: Literal["torn", "zeros", "damaged", "framing", "limit"]
     detail: str
     settled: bool = True
     """False at the end of the file, where the next write may change it."""
+    way: Literal["", "encoding", "header", "skippable", "unended", "no-frame", "bad-frame"] = ""
+    """How the framing is wrong, or how the bytes are damaged."""
 
 
 class LogReader:
@@ -48,7 +50,8 @@ class LogReader:
         self._framed = self._compressed
         self._offset = 0
         self._anchor = b""
-        self._partial: list[bytes] = []
+        self._partial = bytearray()
+        """The start of a line whose end has not come yet."""
         self._total = 0
 
     def can_resume(self, file: BinaryIO) -> bool:
@@ -76,7 +79,9 @@ class LogReader:
             first = file.read(4)
             self._framed = first == MAGIC or (self._compressed and first[:1] not in b"{\xef")
             if self._framed != self._compressed:
-                yield Mishap("framing", "its content is not in the encoding that its name says")
+                yield Mishap(
+                    "framing", "its content is not in the encoding that its name says", way="encoding"
+                )
         try:
             parts = Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
             yield from self._lines(parts, size)
@@ -108,19 +113,19 @@ class LogReader:
             if self._framed and not self._offset and (not part.last or data.find(b"\n") != len(data) - 1):
                 aligned = False
                 if self._total == len(data):
-                    yield Mishap("framing", "its first frame is not the header line alone")
+                    yield Mishap("framing", "its first frame is not the header line alone", way="header")
             if self._total > MAX_TEXT + MAX_RATIO * size:
                 yield Mishap("limit", f"it expands to over {MAX_RATIO} times its size")
                 return
             whole = data.rfind(b"\n") + 1
-            if self._partial and sum(map(len, self._partial)) + max(0, data.find(b"\n")) > MAX_ROW:
+            if self._partial and len(self._partial) + max(0, data.find(b"\n")) > MAX_ROW:
                 yield Mishap("limit", f"a row is longer than {MAX_ROW >> 20} MiB")
                 return
             text = b""
             if whole:
-                text, self._partial = b"".join([*self._partial, data[:whole]]), []
+                text = self._completed(data[:whole])
             if whole < len(data):
-                self._partial.append(data[whole:])
+                self._partial += data[whole:]
             copyable = aligned and self._framed == self._compressed and not (part.last and self._partial)
             if part.last:
                 self._offset, self.at_rest, aligned = part.end, True, not self._partial
@@ -131,29 +136,37 @@ class LogReader:
             number = 0 if part.last else number + bool(text)
         yield from self._unfinished_line(size)
 
+    def _completed(self, lines: bytes) -> bytes:
+        if self._partial:
+            lines = b"".join([self._partial, lines])
+            self._partial.clear()
+        return lines
+
     def _flaw(self, flaw: Flaw, size: int) -> Iterator[Batch | Mishap]:
         if flaw.kind == "framing":
             self._offset = flaw.end
-            yield Mishap("framing", "it holds a skippable frame")
+            yield Mishap("framing", "it holds a skippable frame", way="skippable")
             return
         settled = flaw.end < size
         rescued = flaw.rescued[: flaw.rescued.rfind(b"\n") + 1]
         if rescued:
             self.at_rest = False  # at the end of the file, these rows would come again with their frame
-            yield Batch(b"".join([*self._partial, rescued]))
-        if settled or rescued:
-            self._partial = []
+            yield Batch(self._completed(rescued))
+        if settled:
+            self._partial.clear()
         if settled:
             self._offset, self.at_rest = flaw.end, True
-        yield Mishap(flaw.kind, f"{flaw.end - flaw.start:,} bytes at offset {flaw.start:,}", settled)
+        mishap = Mishap(flaw.kind, f"{flaw.end - flaw.start:,} bytes at offset {flaw.start:,}", settled)
+        if flaw.kind == "damaged":
+            mishap.way = "bad-frame" if flaw.has_magic else "no-frame"
+        yield mishap
 
     def _unfinished_line(self, size: int) -> Iterator[Batch | Mishap]:
         if not self._partial:
             return
-        line = b"".join(self._partial)
         if not self._compressed and not self._framed:
-            yield Mishap("torn", f"{len(line):,} bytes after the last line", settled=False)
+            yield Mishap("torn", f"{len(self._partial):,} bytes after the last line", settled=False)
         elif self._offset == size:
             self.at_rest = False
-            yield Mishap("unended", NO_LINE_END)
-            yield Batch(line + b"\n")
+            yield Mishap("framing", NO_LINE_END, way="unended")
+            yield Batch(bytes(self._partial) + b"\n")

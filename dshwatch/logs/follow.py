@@ -5,9 +5,8 @@ import time
 from collections.abc import Iterable
 from contextlib import closing
 
-from msgspec import structs
-
 from dshwatch.check.checker import Checker
+from dshwatch.formats.traits import TRAITS
 from dshwatch.home.layout import generation
 from dshwatch.home.reader import Batch, LogReader, Mishap
 from dshwatch.platform.files import open_regular
@@ -15,14 +14,26 @@ from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.problems.variants import Variant
 
-MISHAPS = {
+_MISHAPS: dict[str, Code | Variant] = {
     "torn": Code.TORN_TAIL,
     "zeros": Code.ZERO_TAIL,
-    "damaged": Code.FRAME_DAMAGED,
-    "framing": Code.BAD_FRAMING,
-    "unended": Code.BAD_FRAMING,
     "limit": Code.NOT_CHECKED,
+    "no-frame": Variant.NO_FRAME,
+    "bad-frame": Variant.BAD_FRAME,
+    "encoding": Variant.OTHER_ENCODING,
+    "header": Variant.HEADER_NOT_ALONE,
+    "skippable": Variant.SKIPPABLE_FRAME,
+    "unended": Variant.NO_LINE_END,
 }
+"""The reader lies below the catalogue, so it has words of its own for what it meets."""
+
+
+def _at_the_end(mishap: Mishap, version: int) -> Finding:
+    what = _MISHAPS[mishap.way or mishap.kind]
+    if isinstance(what, Code):
+        return Finding(what, mishap.detail, count=1)
+    detail = what.way.detail.format(mishap.detail)
+    return Finding(what.way.code, detail, count=1, variant=what, quote=what.error(version))
 
 
 class Follower:
@@ -35,7 +46,7 @@ class Follower:
     def _restart(self) -> None:
         self.reader = LogReader(self._path, self._name)
         self._checker = Checker(max(generation(self._name), 0))
-        self._tail: list[Finding] = []
+        self._tail: list[Mishap] = []
         self.events_before_last_append = 0
 
     def advance(self, deadline: float | None = None) -> bool:
@@ -56,11 +67,9 @@ class Follower:
                 self.events_before_last_append = before if reader.in_last_append else checker.events
                 before = self.events_before_last_append
             elif item.settled:
-                checker.flag(
-                    MISHAPS[item.kind], item.detail, Variant.NO_LINE_END if item.kind == "unended" else None
-                )
+                checker.flag(_MISHAPS[item.way or item.kind], item.detail, rows_gone=item.kind == "damaged")
             else:
-                self._tail.append(Finding(MISHAPS[item.kind], item.detail, count=1))
+                self._tail.append(item)
             if checker.stopped:
                 break
             if deadline and reader.at_rest and not reader.in_last_append and time.monotonic() > deadline:
@@ -69,9 +78,9 @@ class Follower:
 
     def outcome(self) -> Outcome:
         outcome = self._checker.outcome()
-        if any(finding.code == Code.FORMAT_TOO_NEW for finding in outcome.findings):
-            return outcome
-        return structs.replace(outcome, findings=outcome.findings + self._tail)
+        if outcome.format in TRAITS:
+            outcome.findings += [_at_the_end(mishap, outcome.format) for mishap in self._tail]
+        return outcome
 
 
 def check_file(path: str, name: str | None = None) -> Outcome:

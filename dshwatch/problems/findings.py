@@ -67,11 +67,13 @@ class Finding(Struct, frozen=True, omit_defaults=True):
 
     @property
     def hides_session(self) -> bool:
-        return self.problem.hides_session and self.variant != Variant.NO_LINE_END
+        own = self.variant.way.hides_session if self.variant else None
+        return self.problem.hides_session if own is None else own
 
     @property
     def content_gone(self) -> bool:
-        return self.problem.content_gone and self.variant != Variant.SEQS_REUSED
+        own = self.variant.way.content_gone if self.variant else None
+        return self.problem.content_gone if own is None else own
 
     @property
     def upgrade(self) -> bool:
@@ -97,14 +99,21 @@ class Step(Struct, omit_defaults=True):
     unknown: Unknown | None = None
 
 
-class Child(Struct, frozen=True, omit_defaults=True):
+class Role(Struct, frozen=True, array_like=True):
+    """How a subagent was started. Its parent's catalog and its own descriptor must agree on it."""
+
+    mode: str
+    label: int | None
+    """A checksum, since the model words the label."""
+
+
+class Child(Struct, frozen=True):
     """What a parent's catalog says of one subagent."""
 
     id: str
     created_at: int
     seq: int
-    mode: str
-    label: str | None = None
+    role: Role
 
 
 class Refusal(Struct, frozen=True, omit_defaults=True):
@@ -118,6 +127,8 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     """The messages that may be the cause and are still shown, likeliest first."""
     recurred: bool = False
     """The same error came before the last `hide`, which therefore did not help."""
+    too_long: bool = False
+    """It was refused for its size, so compacting the session may help too."""
 
     def is_stuck(self, mended_through: int = 0) -> bool:
         """Refusals among the first `mended_through` events are from before a repair, and do not count."""
@@ -150,6 +161,8 @@ class Outcome(Struct, omit_defaults=True):
     """The last one selected, or else the header's."""
     children: list[Child] = field(default_factory=list)
     """In a format that migrates, its own subagents. The migration compares each with that child's header."""
+    role: Role | None = None
+    """From its own descriptor, if it has exactly one that a migration reads."""
     attachments: list[str] = field(default_factory=list)
     """The digest of every image or file that any row uses."""
     refusal: Refusal | None = None

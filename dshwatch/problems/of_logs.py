@@ -23,6 +23,7 @@ OF_LOGS = [
         "The file ends in zeros, as after a power loss.",
         "corrupt Zstandard session log: invalid frame magic",
         "Trim the zeros.",
+        content_gone=True,
     ),
     Problem(
         Code.BAD_FRAMING,
@@ -67,6 +68,7 @@ OF_LOGS = [
         "session header uses retired policy baseline fields",
         "Remove the field.",
         breaks_listing=True,
+        mended_with_log=True,
     ),
     Problem(
         Code.SEQ_GAP,
@@ -85,8 +87,9 @@ OF_LOGS = [
         "fault",
         _ALL,
         "A tool call's id is empty, null or missing.",
-        "message must have tool source / requires toolCallId matching its tool source",
+        "tool call id requires a nonempty string / requires toolCallId matching its tool source",
         "Take the id from the first stream fragment, else derive one, and set it in every copy.",
+        rules_allow_for_it=True,
     ),
     Problem(
         Code.TOOL_CALL_NAME_EMPTY,
@@ -96,6 +99,7 @@ OF_LOGS = [
         "name must be a non-empty string",
         "Take the name from another copy, else name it unknown_tool.",
         upgrade_only=True,
+        rules_allow_for_it=True,
     ),
     Problem(
         Code.STALE_DESCRIPTOR,
@@ -105,6 +109,7 @@ OF_LOGS = [
         "uses unsupported descriptor version",
         "Raise it to version 3.",
         upgrade_only=True,
+        rules_allow_for_it=True,
     ),
     Problem(
         Code.RETIRED_SOURCE_KIND,
@@ -114,6 +119,7 @@ OF_LOGS = [
         "cannot safely transform unclassified message source / requires a producer-owned source kind",
         "Attribute the message to a plugin of that name, never to the user.",
         upgrade_only=True,
+        rules_allow_for_it=True,
     ),
     Problem(
         Code.INCOMPLETE_INSERTED,
@@ -123,6 +129,7 @@ OF_LOGS = [
         'inserted message lacks required member "id"',
         "Fill them in.",
         upgrade_only=True,
+        rules_allow_for_it=True,
     ),
     Problem(
         Code.MESSAGE_INCOMPLETE,
@@ -131,6 +138,7 @@ OF_LOGS = [
         "A message lacks its id or has the wrong role.",
         "lacks an identified message / message must have role",
         "Fill them in.",
+        rules_allow_for_it=True,
     ),
     Problem(
         Code.V0_UNKNOWN_EVENT_TYPE,
@@ -190,7 +198,7 @@ OF_LOGS = [
         "content disagrees with its embedded stream",
         "Carry the reply's values into its stream.",
         upgrade_only=True,
-        follows="turn",
+        follows_damage_in="turn",
     ),
     Problem(
         Code.CHUNK_CITATIONS,
@@ -200,7 +208,7 @@ OF_LOGS = [
         "chunk references are not one complete ordered attempt",
         "Cite them all.",
         upgrade_only=True,
-        follows="turn",
+        follows_damage_in="turn",
     ),
     # Tool calls
     Problem(
@@ -219,7 +227,7 @@ OF_LOGS = [
         "A step ended while a tool call had no result.",
         "step/end leaves unresolved tool call / tool calls need immediate results",
         'Move a late result back, else insert the harness\'s own "outcome unknown" or "not started" result.',
-        follows="turn",
+        follows_damage_in="turn",
         old_releases_check=False,
     ),
     Problem(
@@ -231,7 +239,7 @@ OF_LOGS = [
         "Where the other copies agree, follow the model's reply. "
         "Drop a crash closer for a call that has its own result.",
         upgrade_only=True,
-        follows="turn",
+        follows_damage_in="turn",
     ),
     Problem(
         Code.SUB_CALL_INVALID,
@@ -241,7 +249,7 @@ OF_LOGS = [
         "repeats subCallId / has no unique start",
         "Rename the later one in every copy.",
         upgrade_only=True,
-        follows="log",
+        follows_damage_in="log",
     ),
     # Turns and the surface
     Problem(
@@ -252,7 +260,7 @@ OF_LOGS = [
         "turn/start does not open the expected turn / does not match an open turn and step",
         "Move the boundary, close it, or renumber.",
         upgrade_only=True,
-        follows="turn",
+        follows_damage_in="turn",
     ),
     Problem(
         Code.MESSAGE_BEFORE_SYSTEM,
@@ -262,7 +270,7 @@ OF_LOGS = [
         "system/message requires a protected first surface head / surface before first step",
         "Move it to just after the system prompt.",
         upgrade_only=True,
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.SURFACE_INVALID,
@@ -271,7 +279,7 @@ OF_LOGS = [
         "A row replaces or cites messages that are not there, or that it may not replace.",
         "replacement range is not on the current surface / sourceEventSeqs omit a shadowed surface node",
         "Where the range is sound, correct the citations. A reply that rolls back becomes an empty note.",
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.COMPACTION_INVALID,
@@ -281,7 +289,7 @@ OF_LOGS = [
         "has no matching compaction/start / crosses an open compaction",
         "Add the start or end that it lacks, and list what its range holds.",
         upgrade_only=True,
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.COMPACTION_SPLITS_CALL,
@@ -289,7 +297,7 @@ OF_LOGS = [
         _ALL,
         "A compaction took away a tool call or its result, not both.",
         "tool result has no matching call / tool calls need immediate results",
-        follows="log",
+        follows_damage_in="log",
         shows_on_load=False,
     ),
     Problem(
@@ -317,7 +325,7 @@ OF_LOGS = [
         "An inbox change does not fit what was pending.",
         "invalid persisted inbox splice",
         "Fit the change to what was pending.",
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.SETTING_INVALID,
@@ -334,7 +342,7 @@ OF_LOGS = [
         "messageSeqs must cite distinct earlier human user/message events",
         "Cite the user's messages.",
         upgrade_only=True,
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.RETRY_INVALID,
@@ -344,7 +352,7 @@ OF_LOGS = [
         "llm/retry skips its policy attempt sequence / pairs no prior scheduled attempt",
         "Number the retries anew.",
         upgrade_only=True,
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.MARKER_INVALID,
@@ -354,7 +362,7 @@ OF_LOGS = [
         "command/done has no prior command/run / delivery marker names the wrong Session",
         "Rename the command, or move the marker to the audit record.",
         upgrade_only=True,
-        follows="log",
+        follows_damage_in="log",
     ),
     Problem(
         Code.FORK_INVALID,
@@ -362,7 +370,7 @@ OF_LOGS = [
         _ALL,
         "The header and the rows disagree on what a fork inherited.",
         "seeded Session lacks an inherited end-seed marker / inheritedEventCount exceeds its event count",
-        follows="log",
+        follows_damage_in="log",
     ),
     # Worth knowing
     Problem(
@@ -387,8 +395,11 @@ OF_LOGS = [
         "above v4",
         "The format is newer than dshwatch knows: not checked, never touched.",
         "the log was written by a newer harness",
+        unchecked=True,
     ),
-    Problem(Code.NOT_CHECKED, "warning", _ALL, "The log, or part of it, could not be checked."),
+    Problem(
+        Code.NOT_CHECKED, "warning", _ALL, "The log, or part of it, could not be checked.", unchecked=True
+    ),
     Problem(
         Code.SESSION_STUCK,
         "warning",

@@ -14,13 +14,13 @@ class Problem(Struct, frozen=True):
     formats: str
     explanation: str
     error: str = ""
-    """What the harness shows."""
+    """What the harness shows, with " / " between alternatives. A variant says which one."""
     repair: str = ""
     """What the lossless repair does, if there is one."""
     upgrade_only: bool = False
     """In an old log, only a migration refuses it: the release that wrote the log still opens it."""
-    follows: Literal["", "turn", "log"] = ""
-    """How long earlier damage can cause it. It is not reported during that time."""
+    follows_damage_in: Literal["", "turn", "log"] = ""
+    """Earlier damage in the same turn, or anywhere in the log, can cause it. It is then not reported."""
     placement: bool = False
     """It concerns where a log lies, and the store's job clears it."""
     stops_store: bool = False
@@ -37,3 +37,9 @@ class Problem(Struct, frozen=True):
     """Loading the log shows this fault. Otherwise the next request may, or rows are dropped in silence."""
     old_releases_check: bool = True
     """The releases that write older formats look for it too, when they load a log."""
+    unchecked: bool = False
+    """The log, or part of it, was not judged, so nobody may call it sound."""
+    rules_allow_for_it: bool = False
+    """The rest of such a row still means what it says, so the faults that follow it are real."""
+    mended_with_log: bool = False
+    """The store reports it, but the repair of that path's log clears it."""

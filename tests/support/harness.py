@@ -16,6 +16,7 @@ from tests.support import model
 LATEST = "0.2.1rc2"
 WRITES = {0: "0.1.2rc1", 3: "0.1.5rc1", 4: LATEST}
 _CACHE = Path(os.environ.get("DSHWATCH_TEST_CACHE") or Path.home() / ".cache" / "dshwatch-tests")
+_ON_WINDOWS = sys.platform == "win32"
 _DRIVER = """
 import json, os, sys
 from deepseek_harness import DeepSeekHarness
@@ -42,6 +43,10 @@ def _installing():
 
 def dsh(release=LATEST):
     """The path of that release's command. It is installed on first use, and later the cache is only read."""
+    if _ON_WINDOWS:  # there the latest is installed beside the tests
+        from deepseek_harness_runtime import bundled_runtime_path
+
+        return bundled_runtime_path()
     folder, unfinished = _CACHE / release / "bin", _CACHE / f"{release}.unfinished"
 
     def is_installed():
@@ -67,7 +72,7 @@ def _environment(home, base=None):
 @contextlib.contextmanager
 def running(home, release=LATEST, environment=None, cwd="/tmp"):
     """Run a harness on `home` itself. Yields say(session id, prompt), which returns when the turn ends."""
-    command = [dsh(release).with_name("python"), "-c", _DRIVER, cwd]
+    command = [sys.executable if _ON_WINDOWS else dsh(release).with_name("python"), "-c", _DRIVER, cwd]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=_environment(home, environment), **pipes) as process:
 
@@ -80,19 +85,22 @@ def running(home, release=LATEST, environment=None, cwd="/tmp"):
 
 def judge(home, ids, release=LATEST, mode="continue", plugins=()):
     """What the harness makes of a copy of `home`: its listing, and a verdict per id, perhaps `error`."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
         shutil.copytree(home, scratch / "home", ignore=shutil.ignore_patterns("profiles"))
         request, answers, patch = scratch / "request.json", scratch / "answers", scratch / "patch.yml"
-        request.write_text(json.dumps({"ids": list(ids), "mode": mode, "answers": str(answers)}))
+        request.write_text(json.dumps({"ids": list(ids), "mode": mode, "answers": str(answers)}), "utf-8")
         answers.touch()
         names = [*plugins, Path(__file__).with_name("judge.mjs").as_uri()]
         patch.write_text(
-            json.dumps([{"insert": [{"id": f"test-{at}", "name": one} for at, one in enumerate(names)]}])
+            json.dumps([{"insert": [{"id": f"test-{at}", "name": one} for at, one in enumerate(names)]}]),
+            "utf-8",
         )
         environment = _environment(scratch / "home") | {"JUDGE_REQUEST": str(request)}
         command = [dsh(release), "--profile", "sdk", "--patch", patch]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        if _ON_WINDOWS:  # under Wine, Node dies on a pipe from outside
+            pipes["stderr"] = subprocess.DEVNULL
         with subprocess.Popen(command, env=environment, cwd=scratch, **pipes) as process:
             deadline = time.monotonic() + 900
             while (

@@ -5,9 +5,12 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
-from dshwatch.check.ledger import Ledger, Place
-from dshwatch.check.rules.base import Handlers, Row, Rules, same
+from dshwatch.check.ledger import Ledger
+from dshwatch.check.rules.base import Handlers, Row, Rules
+from dshwatch.formats.traits import Traits
+from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
+from dshwatch.problems.variants import Variant
 
 NOT_STARTED_TEXT = (
     "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
@@ -18,13 +21,14 @@ NOT_STARTED_TEXT = (
 class _Call(Struct, gc=False):
     name: Any
     arguments: Any
-    at: Place
+    row: int
+    seq: int
     started: bool = False
 
 
-def result_body(row: Row, version: int) -> Row:
-    """What holds a result's toolCallId, content and isError. Before v4 that is a block in the message."""
-    return row.data.message if version > 3 else row.data.message.content[0]
+def result_body(row: Row, traits: Traits) -> Row:
+    """What holds a result's toolCallId, content and isError."""
+    return row.data.message if traits.result_is_message else row.data.message.content[0]
 
 
 def _error(data: Row, member: str) -> Any:
@@ -63,20 +67,20 @@ class Calls(Rules):
             elif call_id in self._open:
                 self._spoil(Code.TOOL_CALL_ID_REPEATED, call_id)
             else:
-                self._open[call_id] = _Call(block.name, block.arguments, (self.ledger.row, row.seq))
+                self._open[call_id] = _Call(block.name, block.arguments, self.ledger.row, row.seq)
 
     def _spoil(self, code: Code, call_id: str) -> None:
         self._spoilt = code
         self._spoilt_ids.add(call_id)
-        self.report(code)
+        self.report(code, quote=CATALOGUE[code].error.partition(" / ")[0])
 
-    def _unpaired(self, call_id: str, detail: str, name: Any = "") -> None:
+    def _unpaired(self, call_id: str, variant: Variant, name: Any = "") -> None:
         if not call_id:
             self._spoil(Code.TOOL_CALL_ID_EMPTY, "")
         elif call_id in self._spoilt_ids or self._spoilt == Code.TOOL_CALL_ID_EMPTY:
             self.report(self._spoilt or Code.TOOL_CALL_MISMATCH)
         else:
-            self.report(Code.TOOL_CALL_MISMATCH, detail, writer=name if type(name) is str else "")
+            self.report(variant, writer=name if type(name) is str else "")
             self._spoil_quietly(call_id)
 
     def _spoil_quietly(self, call_id: str) -> None:
@@ -87,25 +91,19 @@ class Calls(Rules):
         data = row.data
         call = self._open.get(data.callId)
         if call is None or call.started or data.callId in self._spoilt_ids:
-            self._unpaired(data.callId, "the model made no such call, or it was started twice", data.name)
+            self._unpaired(
+                data.callId, Variant.CALL_STARTED_TWICE if call else Variant.CALL_NOT_MADE, data.name
+            )
             return
         call.started = True
-        name, arguments = data.name, data.arguments
-        if (
-            name != call.name
-            or arguments != call.arguments
-            or not (
-                type(name) is str is type(arguments)
-                or (same(name, call.name) and same(arguments, call.arguments))
-            )
-        ):
-            self.report(Code.TOOL_CALL_MISMATCH, "its name or arguments differ from the reply's")
+        if data.name != call.name or data.arguments != call.arguments:
+            self.report(Variant.CALL_DIFFERS)
 
     def _result(self, row: Row) -> None:
-        data, body = row.data, result_body(row, self.version)
+        data, body = row.data, result_body(row, self.traits)
         call_id = data.message.source.callId
         if body.toolCallId != call_id and call_id and body.toolCallId:
-            self.report(Code.TOOL_CALL_MISMATCH, "a result names two different calls", upgrade=False)
+            self.report(Variant.RESULT_NAMES_TWO, upgrade_only=False)
             self._spoil_quietly(call_id)
         if data.error is not UNSET:
             self._check_error(row, body, call_id)
@@ -116,21 +114,20 @@ class Calls(Rules):
             if call_id in self._abandoned:
                 self._abandoned.remove(call_id)
             else:
-                self._unpaired(call_id, "a result answers no open call")
+                self._unpaired(call_id, Variant.RESULT_WITHOUT_CALL)
         elif not call.started and not self._spoilt and not self._says_not_started(row, body, call_id):
-            self.report(Code.TOOL_CALL_MISMATCH, "a result answers a call that was never started")
+            self.report(Variant.RESULT_BEFORE_START if data.error is UNSET else Variant.ERROR_BEFORE_START)
 
     def _check_error(self, row: Row, body: Row, call_id: str) -> None:
         if body.isError is not True:
-            detail = "tool/result: has an error but is not marked as one"
-            self.report(Code.PAYLOAD_INVALID, detail, upgrade=self.version < 3)
+            self.report(Variant.UNMARKED_ERROR, upgrade_only=self.traits.closed_payloads)
         if _error(row.data, "code") != "TOOL_NOT_STARTED":
             return
         identity = row.data.message.id
         if identity.startswith("forked-tool-result-"):
             origin = row.seq if row.surfaceOp == "append" else row.surfaceOp.start
             sound = (
-                self.version > 2
+                not self.traits.closed_payloads
                 and identity == f"forked-tool-result-{call_id}-{origin}"
                 and _error(row.data, "name") == "ToolNotStartedError"
                 and row.sourceEventSeqs == (UNSET if row.surfaceOp == "append" else [origin])
@@ -138,15 +135,14 @@ class Calls(Rules):
                 == [("text", str)]
             )
         else:
-            sound = self.version > 2 or self._is_closer_id(identity, call_id)
+            sound = not self.traits.closed_payloads or self._is_closer_id(identity, call_id)
         if not sound and call_id:
-            self.report(Code.TOOL_CALL_MISMATCH, "a not-started result is not the harness's own")
+            self.report(Variant.FALSE_NOT_STARTED)
 
     @staticmethod
     def _is_closer_id(identity: str, call_id: str) -> bool:
-        return bool(
-            re.fullmatch(f"interrupted-tool-result-{re.escape(call_id)}-(0|[1-9][0-9]{{0,14}})", identity)
-        )
+        number = identity.removeprefix(f"interrupted-tool-result-{call_id}-")
+        return number != identity and bool(re.fullmatch("0|[1-9][0-9]{0,14}", number))
 
     def _says_not_started(self, row: Row, body: Row, call_id: str) -> bool:
         data = row.data
@@ -163,9 +159,13 @@ class Calls(Rules):
             self._spoilt = None
             self._spoilt_ids.clear()
             self._open.clear()
-        while self._open:
-            call_id, call = self._open.popitem()
+        if not self._open:
+            return
+        for call_id, call in self._open.items():
             self.report(
-                Code.TOOL_CALL_UNANSWERED, at=call.at, writer=call.name if type(call.name) is str else ""
+                Code.TOOL_CALL_UNANSWERED,
+                at=(call.row, call.seq),
+                writer=call.name if type(call.name) is str else "",
             )
             self._abandoned.add(call_id)
+        self._open.clear()

@@ -4,11 +4,15 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
+from dshwatch.check.header import Identity
 from dshwatch.check.ledger import Ledger, Place
-from dshwatch.check.rules.base import Handlers, Identity, Row, Rules, same
+from dshwatch.check.rules.base import Handlers, Row, Rules, same
 from dshwatch.check.rules.surface import Surface
 from dshwatch.check.rules.turns import Turns
-from dshwatch.problems.codes import Code
+from dshwatch.formats.traits import Traits
+from dshwatch.problems.variants import Variant
+
+_REPLACING_TYPES = ("user/message", "system/message", "tool/result")
 
 
 class _Open(Struct):
@@ -21,8 +25,8 @@ class _Open(Struct):
     """A turn boundary inside it, which is forgiven if a seed marker ends it: the harness had crashed."""
 
 
-def is_checkpoint(source: Row, version: int) -> bool:
-    named = version < 4 and source.kind == "plugin" and source.plugin == "compact"
+def is_checkpoint(source: Row, traits: Traits) -> bool:
+    named = not traits.plugins_own_kinds and source.kind == "plugin" and source.plugin == "compact"
     return bool(named or source.kind == "compact-checkpoint")
 
 
@@ -30,8 +34,9 @@ class Compactions(Rules):
     def __init__(self, ledger: Ledger, identity: Identity, turns: Turns, surface: Surface) -> None:
         super().__init__(ledger)
         self._cut, self._turns, self._surface = identity.seed_length, turns, surface
+        surface.on_change.append(self._replacement)
         self._open: _Open | None = None
-        self._priced: tuple[int, int, int] | None = None
+        self._announced: tuple[int, int, int] | None = None
         """The row that must come next to a summary or prune to replace its range, and that range."""
 
     def handlers(self) -> Handlers:
@@ -44,12 +49,7 @@ class Compactions(Rules):
             "turn/start": self._boundary,
             "turn/end": self._boundary,
             "user/message": self._message,
-            "system/message": self._replacement,
-            "tool/result": self._replacement,
         }
-
-    def _fault(self, detail: str, at: Place | None = None) -> None:
-        self.report(Code.COMPACTION_INVALID, detail, at=at)
 
     def _current(self) -> _Open | None:
         """In v0 and v1, the end of a fork's inherited part counts as a seed marker."""
@@ -59,44 +59,55 @@ class Compactions(Rules):
 
     def _owner(self, member: Row, subject: str) -> _Open | None:
         current = self._current()
+        nameless = member.compactionId is UNSET and not self.traits.names_compactions
         if current is None:
-            self._fault(f"{subject} has no compaction/start")
+            self.report(Variant.COMPACTION_NOT_OPEN, subject)
         elif not (
-            (same(member.compactionId, current.id) or (self.version == 0 and member.compactionId is UNSET))
+            (nameless or same(member.compactionId, current.id))
             and same(member.sourceCommandId, current.command)
         ):
-            self._fault(f"{subject} names another compaction")
+            self.report(Variant.OTHER_COMPACTION, subject)
         return current
+
+    def _in_turn(self, turn: int | None, row: Row) -> None:
+        if turn != (self._turns.turn or None):
+            self.report(Variant.COMPACTION_OTHER_TURN, row.type)
 
     def _start(self, row: Row) -> None:
         data = row.data
-        if self._current():
-            self._fault("a compaction was left open")
-        if data.turn != (self._turns.turn or None):
-            self._fault("compaction/start names another turn")
+        if current := self._current():
+            self.report(Variant.COMPACTION_LEFT_OPEN if current.crossed else Variant.COMPACTIONS_OVERLAP)
+        self._in_turn(data.turn, row)
         self._open = _Open(data.compactionId, data.sourceCommandId, data.turn, row.seq)
 
     def _summary(self, row: Row) -> None:
         self._span(row)
         if current := self._owner(row.data, row.type):
-            if current.summarised or current.turn != (self._turns.turn or None):
-                self._fault("a summary is repeated or outside its turn")
+            self._in_turn(current.turn, row)
+            if current.summarised:
+                self.report(Variant.SUMMARY_REPEATED)
             current.summarised = True
 
     def _span(self, row: Row) -> None:
         bounds, seqs = row.data.shadowedRange, row.data.shadowedSeqs
-        if self._surface.span(bounds.start, bounds.end) != seqs or self._surface.head in seqs:
-            self._fault("shadowedSeqs are not a span of the surface after the system prompt")
-        self._priced = self.ledger.row + 1, bounds.start, bounds.end
+        if (bounds.start, bounds.end) != (seqs[0], seqs[-1]):
+            self.report(Variant.BAD_SPAN_ENDS)
+        elif not self._surface.is_span(seqs):
+            self.report(Variant.NOT_A_SPAN)
+        elif self._surface.head == seqs[0]:
+            self.report(Variant.PROMPT_COMPACTED)
+        self._announced = self.ledger.row + 1, bounds.start, bounds.end
 
     def _end(self, row: Row) -> None:
         if current := self._owner(row.data, row.type):
             if current.crossed:
-                self._fault("a compaction was left open", current.crossed)
-            elif not current.turn == row.data.turn == (self._turns.turn or None):
-                self._fault("compaction/end names another turn")
+                self.report(Variant.COMPACTION_LEFT_OPEN, at=current.crossed)
+            elif current.turn != (self._turns.turn or None):
+                self.report(Variant.COMPACTION_OTHER_TURN, row.type)
+            elif current.turn != row.data.turn:
+                self.report(Variant.COMPACTION_CHANGES_TURN)
             elif row.data.error is UNSET and not current.summarised:
-                self._fault("it ends well without a summary")
+                self.report(Variant.NO_SUMMARY)
         self._open = None
 
     def _seed(self, row: Row) -> None:
@@ -107,23 +118,27 @@ class Compactions(Rules):
             current.crossed = current.crossed or self.ledger.here
 
     def _message(self, row: Row) -> None:
-        self._replacement(row)
-        source = row.data.source
-        if is_checkpoint(source, self.version):
-            if row.surfaceOp != "append":
-                self._owner(source, "a checkpoint")
-            elif self.version < 3 and not source.compactionId and not (self.version == 0 and self._current()):
-                self._fault("a checkpoint names no compaction")
+        source, traits = row.data.source, self.traits
+        if not is_checkpoint(source, traits):
+            return
+        if row.surfaceOp != "append":
+            self._owner(source, "a checkpoint")
+        elif (
+            traits.closed_payloads
+            and not source.compactionId
+            and (traits.names_compactions or not self._current())
+        ):
+            self.report(Variant.NAMELESS_CHECKPOINT)
 
     def _replacement(self, row: Row) -> None:
-        priced, operation = self._priced, row.surfaceOp
-        if not priced or operation == "append" or priced[0] != self.ledger.row:
+        announced = self._announced
+        if not announced or announced[0] != self.ledger.row or row.type not in _REPLACING_TYPES:
             return
-        if priced[1:] != (operation.start, operation.end) or row.type == "system/message":
-            self.report(Code.SURFACE_INVALID, "it replaces another range than the one just summarised")
+        if announced[1:] != (row.surfaceOp.start, row.surfaceOp.end) or row.type == "system/message":
+            self.report(Variant.OTHER_RANGE)
 
     def conclude(self, ledger: Ledger) -> None:
         current = self._open
         ended_by_cut = current and self._cut is not None and current.seq < self._cut
         if current and current.crossed and not ended_by_cut:
-            ledger.report(Code.COMPACTION_INVALID, "a compaction was left open", at=current.crossed)
+            ledger.report(Variant.COMPACTION_LEFT_OPEN, at=current.crossed)

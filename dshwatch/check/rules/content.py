@@ -1,6 +1,7 @@
 """What in a message would make every request fail, for as long as the model is shown that message."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET, to_builtins
@@ -9,7 +10,8 @@ from dshwatch import jsontext
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Unknown
+from dshwatch.problems.findings import Outcome, Unknown
+from dshwatch.problems.variants import Variant
 
 SENDABLE = {
     "developer/message": ("text", "tool-addition", "tool-removal"),
@@ -39,28 +41,39 @@ def escapes_lone_surrogate(arguments: Any) -> bool:
 
 
 class Content(Rules):
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, on_attachment: Callable[[Row], None] = lambda _: None) -> None:
         super().__init__(ledger)
-        self.suspect: dict[str, Any] = {}
+        self.raw_row: dict[str, Any] = {}
         """The row as parsed, if it came the slow way, as any with a lone surrogate does."""
-        self._troubles: dict[int, list[tuple[int, Code, str]]] = {}
+        self._on_attachment = on_attachment
+        self._troubles: dict[int, list[tuple[int, Code | Variant, str]]] = {}
         self._images: dict[int, list[str | None]] = {}
         """Per message, each image's digest, or None once it is offloaded."""
 
     def handlers(self) -> Handlers:
         return {}
 
-    def note(self, seq: int, code: Code, detail: str = "") -> None:
-        self._troubles.setdefault(seq, []).append((self.ledger.row, code, detail))
+    def note(self, seq: int, what: Code | Variant, text: str = "") -> None:
+        self._troubles.setdefault(seq, []).append((self.ledger.row, what, text))
+
+    def has_note(self, seq: int, *what: Variant) -> bool:
+        return any(trouble[1] in what for trouble in self._troubles.get(seq, ()))
 
     def forget(self, seq: int) -> None:
         self._troubles.pop(seq, None)
         self._images.pop(seq, None)
 
     def inspect(self, row: Row, blocks: list[Row]) -> None:
+        collected = False
         for block in blocks:
-            if block.type != "text" or self.suspect:
-                self._inspect_block(row, block)
+            kind = block.type
+            if not self.raw_row:
+                if kind in ("text", "reasoning") or (kind == "tool-call" and "\\u" not in block.arguments):
+                    continue
+                if not collected:
+                    self._on_attachment(row)
+                    collected = True
+            self._inspect_block(row, block)
 
     def _inspect_block(self, row: Row, block: Row) -> None:
         kind, from_model = block.type, row.type == "assistant/message"
@@ -76,9 +89,9 @@ class Content(Rules):
             self._images.setdefault(row.seq, []).append(_digest(block))
         elif kind == "tool-call" and from_model:
             sent = [block.id, block.name, block.arguments]
-            if escapes_lone_surrogate(block.arguments) or (self.suspect and has_lone_surrogate(sent)):
+            if escapes_lone_surrogate(block.arguments) or (self.raw_row and has_lone_surrogate(sent)):
                 self.note(row.seq, Code.LONE_SURROGATE)
-        elif self.suspect and kind in _TEXTS_SENT.get(row.type, ("text",)) and has_lone_surrogate(block.text):
+        elif self.raw_row and kind in _TEXTS_SENT.get(row.type, ("text",)) and has_lone_surrogate(block.text):
             self.note(row.seq, Code.LONE_SURROGATE)
 
     def offload(self, seq: int, indexes: list[int]) -> bool:
@@ -93,14 +106,16 @@ class Content(Rules):
             images[at] = None
         return True
 
-    def images(self) -> dict[str, int]:
-        return {digest: seq for seq, digests in self._images.items() for digest in digests if digest}
-
     def conclude(self, ledger: Ledger) -> None:
         for seq, troubles in self._troubles.items():
-            for row, code, detail in troubles:
-                novel = Unknown("use", detail) if detail and code == Code.CONTENT_UNSENDABLE else None
-                ledger.report(code, detail, at=(row, seq), unknown=novel, only_in_use=True)
+            for row, what, text in troubles:
+                unknown = Unknown("use", text) if text and what == Code.CONTENT_UNSENDABLE else None
+                ledger.report(what, text, at=(row, seq), unknown=unknown, only_in_use=True)
+
+    def describe(self, outcome: Outcome) -> None:
+        outcome.images = {
+            digest: seq for seq, digests in self._images.items() for digest in digests if digest
+        }
 
 
 def _digest(image: Row) -> str | None:

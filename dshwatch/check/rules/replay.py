@@ -21,22 +21,22 @@ def block_key(index: Any) -> Any:
     return index if type(index) is int else repr(index)
 
 
-def _pieces(records: list[Row]) -> list[tuple[str, Row]]:
-    """The chunks and runs of a stream, or of the rows that make one up in v0 and v1."""
-    pieces = []
+def _pieces_by_block(records: list[Row]) -> dict[Any, list[tuple[str, Row]]]:
+    """The chunks and runs of a stream, or of the rows that make one up, each with its type."""
+    blocks: dict[Any, list[tuple[str, Row]]] = {}
     for record in records:
         payload = getattr(record, "data", record)
-        chunk = getattr(payload, "chunk", None)
-        pieces.append((record.type, payload) if chunk is None else (chunk.type, chunk))
-    return pieces
+        chunk: Row = getattr(payload, "chunk", None)
+        kind, piece = (record.type, payload) if chunk is None else (chunk.type, chunk)
+        if kind not in ("usage", "finish"):
+            blocks.setdefault(block_key(piece.index), []).append((kind, piece))
+    return blocks
 
 
-def _unfinished(records: list[Row], index: Any) -> Any:
+def _unfinished(pieces: list[tuple[str, Row]], index: Any) -> Any:
     """A block whose end was never recorded is what its fragments add up to. None if that is no block."""
     block = None
-    for kind, piece in _pieces(records):
-        if kind in ("usage", "finish") or block_key(piece.index) != index:
-            continue
+    for kind, piece in pieces:
         block = block or _Unfinished(
             piece.blockType if kind == "block-start" else _BLOCK_TYPES[kind.split("-")[0]]
         )
@@ -85,7 +85,8 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
     cut_off = type(reason) is dict and reason.get("kind") == "max-tokens"
     kept = [True] * len(blocks)
     if blocks != content or cut_off or reply.interrupted is True:
-        blocks = [to_builtins(block) or _unfinished(records, index) for index, block in indexes.items()]
+        pieces = _pieces_by_block(records)
+        blocks = [to_builtins(block) or _unfinished(pieces[index], index) for index, block in indexes.items()]
         if None in blocks:
             return "content"
         kept = [not cut_off or block["type"] != "tool-call" for block in blocks]

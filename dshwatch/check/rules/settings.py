@@ -1,11 +1,10 @@
-"""From v3 these payloads are not checked on loading, but the last of each is used in the next turn."""
-
-from msgspec import UNSET
+"""The settings in force. An open format does not check them on loading, but the next turn uses them."""
 
 from dshwatch.check.ledger import Ledger, Place
-from dshwatch.check.rules.base import Handlers, Row, Rules
-from dshwatch.problems.codes import Code
-from dshwatch.problems.findings import Unknown
+from dshwatch.check.rules.base import Handlers, Row, Rules, member
+from dshwatch.formats.additions import CHANGES_FOLDER
+from dshwatch.problems.findings import Outcome, Unknown
+from dshwatch.problems.variants import Variant
 
 _SANDBOX_MODES = (None, "read-only", "workspace-write", "danger-full-access")
 
@@ -13,45 +12,46 @@ _SANDBOX_MODES = (None, "read-only", "workspace-write", "danger-full-access")
 class Settings(Rules):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
-        self._unusable: dict[str, tuple[Place, str]] = {}
-        self._subagent = False
+        self._unusable: dict[Variant, tuple[Place, Unknown | None]] = {}
+        self._folder: str | None = None
+        self._preset: str | None = None
 
     def handlers(self) -> Handlers:
-        handlers: Handlers = {
+        checked: Handlers = {
             "sandbox/mode": self._sandbox,
-            "working-directory/change": self._directory,
             "request/header": self._tools,
-            "subagent/descriptor": self._descriptor,
-            "turn/end": self._turn_end,
+            **dict.fromkeys(CHANGES_FOLDER, self._directory),
         }
-        return handlers if self.version > 2 else {}
+        return {"agent-preset/selected": self._select} | ({} if self.traits.closed_payloads else checked)
 
-    def _set(self, row: Row, usable: bool, novel: str = "") -> None:
+    def _set(self, setting: Variant, usable: bool, unknown: Unknown | None = None) -> None:
         if usable:
-            self._unusable.pop(row.type, None)
+            self._unusable.pop(setting, None)
         else:
-            self._unusable[row.type] = self.ledger.here, novel
+            self._unusable[setting] = self.ledger.here, unknown
 
     def _sandbox(self, row: Row) -> None:
         mode = row.data.get("mode") if type(row.data) is dict else None
-        self._set(row, mode in _SANDBOX_MODES, f"sandbox mode {mode[:60]}" if type(mode) is str else "")
+        unknown = Unknown("use", f"sandbox mode {mode[:60]}") if type(mode) is str else None
+        self._set(Variant.BAD_SANDBOX, mode in _SANDBOX_MODES, unknown)
 
     def _directory(self, row: Row) -> None:
         folder = row.data.get("cwd") if type(row.data) is dict else None
-        self._set(row, folder is None or (type(folder) is str and folder.strip() != ""))
+        self._folder = folder if type(folder) is str and folder.strip() else None
+        self._set(Variant.BAD_FOLDER, self._folder == folder)
 
     def _tools(self, row: Row) -> None:
-        self._set(row, all(type(tool.name) is str and tool.name for tool in row.data.header.tools or ()))
+        tools = row.data.header.tools or ()
+        self._set(Variant.BAD_TOOL, all(type(tool.name) is str and tool.name for tool in tools))
 
-    def _descriptor(self, row: Row) -> None:
-        self._subagent = True
-
-    def _turn_end(self, row: Row) -> None:
-        if self._subagent and row.data.reason in (None, UNSET):
-            self.report(Code.PAYLOAD_INVALID, "turn/end: data.reason is missing")
+    def _select(self, row: Row) -> None:
+        preset = member(row.data, "agentPreset")
+        self._preset = preset if type(preset) is str else None
 
     def conclude(self, ledger: Ledger) -> None:
-        for kind, (place, novel) in self._unusable.items():
-            ledger.report(
-                Code.SETTING_INVALID, kind, at=place, unknown=Unknown("use", novel) if novel else None
-            )
+        for setting, (place, unknown) in self._unusable.items():
+            ledger.report(setting, at=place, unknown=unknown, only_in_use=True)
+
+    def describe(self, outcome: Outcome) -> None:
+        outcome.folder = self._folder or outcome.folder
+        outcome.preset = self._preset or outcome.preset

@@ -6,22 +6,22 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dshwatch.check.header import Identity
 from dshwatch.check.ledger import Ledger
-from dshwatch.check.rules.base import Handlers, Identity, Row, Rules, spread
+from dshwatch.check.rules.base import Handlers, Row, Rules, ranges, spread
 from dshwatch.check.rules.replay import block_key, disagreement
 from dshwatch.check.rules.turns import Turns
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT, RUNS
 from dshwatch.formats.shapes.late_events import RETIRED_BLOCKS
-from dshwatch.problems.codes import Code
-
-_UNEVEN = "a run has not one time gap between each two fragments"
+from dshwatch.problems.findings import Outcome
+from dshwatch.problems.variants import Variant
 
 
 class RecordedStreams(Rules):
     """From v2, a reply holds its stream. A migration replays it, and v4 only looks it over."""
 
     def handlers(self) -> Handlers:
-        check = self._replay if self.version < 4 else self._look_over
+        check = self._replay if self.traits.migrates else self._look_over
         return {"assistant/message": check, "assistant/attempt": check}
 
     def _replay(self, row: Row) -> None:
@@ -30,18 +30,18 @@ class RecordedStreams(Rules):
             if record.type != "chunk":
                 indexes[record.index] = None
                 if len(record.dt) + 1 != len(record.texts):
-                    self.report(Code.STREAM_INVALID, _UNEVEN, upgrade=True)
+                    self.report(Variant.UNEVEN_RUN, upgrade_only=True)
                 continue
             chunk = record.chunk
             chunks.append(chunk)
             if chunk.type not in ("usage", "finish"):
                 indexes[chunk.index if type(chunk.index) is int else block_key(chunk.index)] = None
                 if chunk.type == "block-start" and chunk.blockType == "tool-result":
-                    self.report(Code.STREAM_INVALID, "it starts a tool-result block", upgrade=True)
+                    self.report(Variant.RETIRED_BLOCK, upgrade_only=True)
         if row.type == "assistant/attempt":
             self._check_usage(chunks)
         elif row.data.stream and (part := disagreement(row.data, row.data.stream, chunks, indexes)):
-            self.report(Code.STREAM_MISMATCH, f"its {part} differs")
+            self.report(Variant.PART_DIFFERS, part)
 
     def _look_over(self, row: Row) -> None:
         chunks = [record.chunk for record in row.data.stream if record.type == "chunk" and record.chunk]
@@ -51,13 +51,13 @@ class RecordedStreams(Rules):
             else:
                 retired = chunk.type == "block-end" and chunk.block and chunk.block.type in RETIRED_BLOCKS
             if retired:
-                self.report(Code.STREAM_INVALID, "it holds a block that no model sends")
+                self.report(Variant.RETIRED_BLOCK)
         if row.type == "assistant/attempt" or row.data.usage is UNSET:
             self._check_usage(chunks)
 
     def _check_usage(self, chunks: list[Row]) -> None:
         if [chunk.usage for chunk in chunks if chunk.type == "usage"][-1:] == [None]:
-            self.report(Code.STREAM_INVALID, "its usage is null")
+            self.report(Variant.NULL_USAGE)
 
 
 class ChunkRows(Rules):
@@ -75,7 +75,7 @@ class ChunkRows(Rules):
         self._edges = array("q")
         """The first seq of each unbroken run of chunks, and the seq after its last."""
         self._first_edge = 0
-        self.packed_rows = 0
+        self._packed_rows = 0
 
     def handlers(self) -> Handlers:
         return {
@@ -85,9 +85,13 @@ class ChunkRows(Rules):
             **dict.fromkeys(ENDS_AN_ATTEMPT, self._abandon),
         }
 
-    def is_chunk(self, seq: int) -> bool:
-        at = bisect_right(self._edges, seq)
-        return at % 2 == 1 and (at < len(self._edges) or seq < self._next)
+    def has_chunk(self, first: int, last: int) -> bool:
+        """Whether any seq from `first` to `last` is a chunk's."""
+        edges = self._edges
+        at = bisect_right(edges, first)
+        if at == len(edges):
+            return first < self._next
+        return at % 2 == 1 or edges[at] <= last
 
     def _branch(self, row: Row) -> None:
         """This chunk starts an attempt, or follows some other row."""
@@ -108,9 +112,9 @@ class ChunkRows(Rules):
         self._next = row.seq + width
         self._rows.append(row)
         self._indexes[data.index] = None
-        self.packed_rows += 1
+        self._packed_rows += 1
         if len(data.dt) + 1 != width:
-            self.report(Code.PAYLOAD_INVALID, _UNEVEN, at=(self.ledger.row, row.seq))
+            self.report(Variant.UNEVEN_ROW, at=(self.ledger.row, row.seq))
 
     def _chunk(self, row: Row) -> None:
         data = row.data
@@ -133,12 +137,12 @@ class ChunkRows(Rules):
         """No reply cites these chunks, so they become an attempt of their own."""
         if self._rows:
             if not self._in_step():
-                self._turns.fault("chunks are outside their step")
+                self._turns.fault(Variant.OUTSIDE_STEP, "assistant/chunk")
             self._finish(self._rows[-1].seq)
 
     def _finish(self, last_seq: int) -> None:
         if self._rows[0].seq < self._cut <= last_seq:
-            self.report(Code.FORK_INVALID, "the inherited part ends in the middle of a reply", upgrade=True)
+            self.report(Variant.SEED_SPLITS_REPLY, upgrade_only=True)
         self._rows, self._chunks, self._indexes, self._step = [], [], {}, 0
 
     def _reply(self, row: Row) -> None:
@@ -147,12 +151,12 @@ class ChunkRows(Rules):
             self._abandon(row)
         elif not rows:
             if cited:
-                self.report(Code.CHUNK_CITATIONS)
+                self.report(Variant.OTHER_CHUNKS_CITED)
         else:
             if not cited or not self._cites_all(cited, row.seq):
-                self.report(Code.CHUNK_CITATIONS)
+                self.report(Variant.OTHER_CHUNKS_CITED if cited else Variant.NO_CHUNKS_CITED)
             elif part := disagreement(data, rows, self._chunks, self._indexes):
-                self.report(Code.STREAM_MISMATCH, f"its {part} differs")
+                self.report(Variant.PART_DIFFERS, part)
             self._finish(row.seq)
 
     def _cites_all(self, cited: list[Any], before: int) -> bool:
@@ -162,8 +166,14 @@ class ChunkRows(Rules):
         seqs: list[int] = []
         for at in range(0, len(edges), 2):
             seqs += range(edges[at], edges[at + 1])
-        return cited == seqs or spread(cited, before) == seqs
+        if cited == seqs:
+            return True
+        spans = ranges(cited, before) or []
+        return sum(last + 1 - first for first, last in spans) == len(seqs) and spread(cited, before) == seqs
 
     def conclude(self, ledger: Ledger) -> None:
-        if self._rows and not self._in_step() and not self.ledger.doubt:
-            ledger.report(Code.TURN_STRUCTURE, "chunks are outside their step")
+        if self._rows and not self._in_step() and not (self.ledger.in_damaged_turn or ledger.after_hole):
+            ledger.report(Variant.OUTSIDE_STEP, "assistant/chunk")
+
+    def describe(self, outcome: Outcome) -> None:
+        outcome.packed_rows = self._packed_rows

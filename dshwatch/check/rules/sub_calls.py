@@ -2,7 +2,7 @@
 
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules, digest
-from dshwatch.problems.codes import Code
+from dshwatch.problems.variants import Variant
 
 STARTS = ("tool/code-dispatch-start", "tool/ptc-dispatch-start")
 SETTLES = ("tool/code-dispatch", "tool/ptc-dispatch")
@@ -11,7 +11,8 @@ SETTLES = ("tool/code-dispatch", "tool/ptc-dispatch")
 class SubCalls(Rules):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
-        self._roots: dict[str, str] = {}
+        self._roots: dict[int, int] = {}
+        """The hash of each id, and of the id of the call that it belongs to."""
         self._unsettled: dict[str, int] = {}
 
     def handlers(self) -> Handlers:
@@ -25,15 +26,16 @@ class SubCalls(Rules):
         data = row.data
         if not data.rootCallId or not data.parentCallId:
             return
-        if data.subCallId in self._roots:
-            self.report(Code.SUB_CALL_INVALID, "its id is repeated")
-        elif data.rootCallId not in (data.parentCallId, self._roots.get(data.parentCallId)):
-            self.report(Code.SUB_CALL_INVALID, "its parent belongs to another call")
-        self._roots[data.subCallId] = data.rootCallId
+        root = hash(data.rootCallId)
+        if hash(data.subCallId) in self._roots:
+            self.report(Variant.SUB_CALL_REPEATED)
+        elif data.parentCallId != data.rootCallId and self._roots.get(hash(data.parentCallId)) != root:
+            self.report(Variant.SUB_CALL_OTHER_ROOT)
+        self._roots[hash(data.subCallId)] = root
         self._unsettled[data.subCallId] = self._fingerprint(data)
 
     def _settle(self, row: Row) -> None:
         data = row.data
         started = self._unsettled.pop(data.subCallId, None)
         if data.rootCallId and data.parentCallId and started != self._fingerprint(data):
-            self.report(Code.SUB_CALL_INVALID, "it does not match one start")
+            self.report(Variant.SUB_CALL_NOT_STARTED if started is None else Variant.SUB_CALL_DIFFERS)

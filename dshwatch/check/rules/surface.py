@@ -1,35 +1,45 @@
 """The surface: the messages that the model is shown, as appends and replacements leave them."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import UNSET
 
 from dshwatch.check.ledger import Ledger
-from dshwatch.check.rules.base import Handlers, Row, Rules, digest, spread
+from dshwatch.check.rules.base import Citations, Handlers, Row, Rules, digest, ranges
 from dshwatch.check.rules.calls import Calls, result_body
 from dshwatch.check.rules.content import Content
 from dshwatch.check.rules.turns import Turns
 from dshwatch.problems.codes import Code
 from dshwatch.problems.variants import Variant
 
-REPLY_REPLACES = "a reply replaces earlier messages"
+REPLY_REPLACES = Variant.REPLY_REPLACES.way.detail
 _OTHER, _SYSTEM, _USER, _REPLY = -1, -2, -3, -4
 """Kinds of node. A reply that made calls, and their results, carry that reply's seq instead."""
 
 
 class Surface(Rules):
     def __init__(
-        self, ledger: Ledger, turns: Turns, calls: Calls, content: Content, is_chunk: Callable[[int], bool]
+        self,
+        ledger: Ledger,
+        turns: Turns,
+        calls: Calls,
+        content: Content,
+        has_chunk: Callable[[int, int], bool],
     ) -> None:
         super().__init__(ledger)
-        self._turns, self._calls, self._content, self._is_chunk = turns, calls, content, is_chunk
+        self._turns, self._calls, self._content, self._has_chunk = turns, calls, content, has_chunk
         self._seqs, self._kinds, self._marks = array("q"), array("q"), array("q")
         self._order = array("q")
         """Ascending, for bisection: a replacement takes the place of the first node that it replaces."""
         self._place: dict[int, int] = {}
         self._replaced_at = -1
+        self._scattered: set[int] = set()
+        """The replies that have other messages among their results."""
+        self.on_change: list[Callable[[Row], None]] = []
+        """Told of each row that replaces messages."""
         self._prompt = hash("")
         self._first_row = (0, 0)
 
@@ -41,16 +51,16 @@ class Surface(Rules):
             "assistant/message": self._reply,
             "tool/result": self._result,
             "image/offload": self._offload,
-            **({"request/header": self._request} if self.version < 3 else {}),
+            **({"request/header": self._request} if not self.traits.prompt_is_message else {}),
         }
 
     def index(self, seq: int) -> int | None:
         at = bisect_left(self._order, self._place.get(seq, seq))
         return at if at < len(self._seqs) and self._seqs[at] == seq else None
 
-    def span(self, start: int, end: int) -> list[int] | None:
-        first, last = self.index(start), self.index(end)
-        return None if first is None or last is None or last < first else list(self._seqs[first : last + 1])
+    def is_span(self, seqs: list[int]) -> bool:
+        first = self.index(seqs[0])
+        return first is not None and self._seqs[first : first + len(seqs)].tolist() == seqs
 
     @property
     def head(self) -> int | None:
@@ -61,7 +71,7 @@ class Surface(Rules):
         """Before v3 the prompt is in the request, and a migration must be able to make a message of it."""
         prompt = hash(row.data.header.system or "")
         if prompt != self._prompt and not self._turns.step:
-            self._turns.fault("the system prompt changes outside any step")
+            self._turns.fault(Variant.PROMPT_OUTSIDE_STEP)
         self._prompt = prompt
 
     def foreign(self, row: Row) -> None:
@@ -73,7 +83,7 @@ class Surface(Rules):
 
     def _system(self, row: Row) -> None:
         if self._seqs and self.head is None and self._first_row[0]:
-            self.report(Code.MESSAGE_BEFORE_SYSTEM, at=self._first_row)
+            self.report(Variant.PROMPT_TOO_LATE, at=self._first_row)
             self._first_row = (0, 0)
         self._add(row, _SYSTEM, row.data.message)
 
@@ -87,17 +97,19 @@ class Surface(Rules):
         self._add(row, row.seq if self._calls.reply_seq == row.seq else _REPLY, row.data.message)
 
     def _result(self, row: Row) -> None:
-        data, body, owner = row.data, result_body(row, self.version), self._calls.reply_seq
+        data, body, owner = row.data, result_body(row, self.traits), self._calls.reply_seq
         message = data.message
         mark = hash((data.turn, data.step, message.id, body.toolCallId, body.isError))
-        rest = [data.error, data.meta]
-        if self.version > 2:
+        rest: tuple[Any, ...] = (data.error, data.meta)
+        if not self.traits.closed_payloads:
             rest += data.others, message.others, message.source.others, body.others
         if rest.count(UNSET) < len(rest):
-            mark ^= digest(rest)
+            mark ^= digest(list(rest))
+        if row.surfaceOp == "append" and owner >= 0 and (not self._kinds or self._kinds[-1] != owner):
+            self._scattered.add(owner)
         self._add(row, owner if owner >= 0 else _USER, body, mark or 1)
         if 0 <= owner < self._replaced_at and row.surfaceOp == "append" and self.index(owner) is None:
-            self._content.note(row.seq, Code.COMPACTION_SPLITS_CALL)
+            self._content.note(row.seq, Variant.RESULT_LEFT)
 
     def _append(self, seq: int, kind: int, mark: int) -> None:
         self._seqs.append(seq)
@@ -108,48 +120,52 @@ class Surface(Rules):
     def _add(self, row: Row, kind: int, holder: Row, mark: int = 0) -> None:
         if not self._seqs:
             self._first_row = self.ledger.here
-        if self._turns.step_seq < 0 and self.version < 3:
-            self.report(Code.MESSAGE_BEFORE_SYSTEM)
+        if self._turns.step_seq < 0 and not self.traits.prompt_is_message:
+            self.report(Variant.MESSAGE_BEFORE_STEP)
         cited = row.sourceEventSeqs
-        if cited is UNSET or (row.type == "assistant/message" and self.version < 2):
+        if cited is UNSET or (row.type == "assistant/message" and self.traits.streams_as_rows):
             cited = []
-        elif (
-            len(cited) != 1
-            or type(cited[0]) is not int
-            or not 0 <= cited[0] < row.seq
-            or self._is_chunk(cited[0])
-        ):
-            cited = spread(cited, row.seq)
-            if not cited or any(map(self._is_chunk, cited)):
-                self.report(Code.SURFACE_INVALID, "sourceEventSeqs must name distinct earlier events")
-                cited = None
+        else:
+            cited = self._checked(cited, row.seq)
         if row.surfaceOp == "append":
             self._append(row.seq, kind, mark)
         else:
             self._replace(row, kind, mark, cited)
+            for tell in self.on_change:
+                tell(row)
         self._content.inspect(row, holder.content)
 
-    def _replace(self, row: Row, kind: int, mark: int, cited: list[int] | None) -> None:
-        gone = self.span(row.surfaceOp.start, row.surfaceOp.end)
-        if gone is None:
-            self.report(Code.SURFACE_INVALID, "the range that it replaces is not on the surface")
+    def _checked(self, citations: Citations, seq: int) -> list[tuple[int, int]] | None:
+        only = citations[0] if len(citations) == 1 else None
+        cited = [(only, only)] if type(only) is int and 0 <= only < seq else ranges(citations, seq)
+        if not cited:
+            self.report(Variant.BAD_CITATIONS)
+            return None
+        for first, last in cited if self.traits.streams_as_rows else ():
+            if self._has_chunk(first, last):
+                self.report(Variant.CITES_CHUNK)
+                return None
+        return cited
+
+    def _replace(self, row: Row, kind: int, mark: int, cited: list[tuple[int, int]] | None) -> None:
+        first, last = self.index(row.surfaceOp.start), self.index(row.surfaceOp.end)
+        if first is None or last is None or last < first:
+            self.report(Variant.RANGE_NOT_SHOWN)
             self.ledger.suppress_followups(hole=True)
             self._append(row.seq, kind, mark)
             return
-        first = self.index(gone[0]) or 0
-        where = slice(first, first + len(gone))
+        where = slice(first, last + 1)
+        gone = self._seqs[where]
         if row.type == "assistant/message":
-            self.report(
-                Code.SURFACE_INVALID, REPLY_REPLACES, variant=Variant.REPLY_REPLACES, upgrade=self.version < 2
-            )
-        elif cited is not None and not set(cited).issuperset(gone):
-            self.report(Code.SURFACE_INVALID, "it does not cite all that it replaces")
-        if self.head in gone and (kind != _SYSTEM or len(gone) > 1):
-            self.report(Code.SURFACE_INVALID, "it replaces the system prompt")
+            self.report(Variant.REPLY_REPLACES, upgrade_only=self.traits.streams_as_rows)
+        elif cited is not None and not all(_covers(cited, seq) for seq in gone):
+            self.report(Variant.REPLACED_NOT_CITED if cited else Variant.NOTHING_CITED)
+        if self.head == gone[0] and (kind != _SYSTEM or len(gone) > 1):
+            self.report(Variant.PROMPT_REPLACED)
         owners = {owner for owner in self._kinds[where] if owner >= 0}
         if mark:
             if len(gone) > 1 or self._marks[first] != mark:
-                self.report(Code.SURFACE_INVALID, "a result may only replace the content of one result")
+                self.report(Variant.RESULT_REWRITTEN)
             kind, owners = self._kinds[first], set()
         elif kind == _SYSTEM and not first and self.head is None:
             kind = _OTHER
@@ -165,13 +181,15 @@ class Surface(Rules):
 
     def _note_halves(self, at: int, owners: set[int]) -> None:
         """What is left of a call and its results lies next to the cut, with at most user messages between."""
-        for step in (-1, 1):
+        between = () if self._scattered.isdisjoint(owners) else (_USER,)
+        for step, variant in ((-1, Variant.CALL_LEFT), (1, Variant.RESULT_LEFT)):
             near = at + step
-            while 0 <= near < len(self._kinds) and (
-                self._kinds[near] in owners or self._kinds[near] == _USER
-            ):
-                if self._kinds[near] in owners:
-                    self._content.note(self._seqs[near], Code.COMPACTION_SPLITS_CALL)
+            while 0 <= near < len(self._kinds):
+                seq, kind = self._seqs[near], self._kinds[near]
+                if kind in owners and not self._content.has_note(seq, Variant.CALL_LEFT, Variant.RESULT_LEFT):
+                    self._content.note(seq, variant)
+                elif kind not in between:
+                    break
                 near += step
 
     def _offload(self, row: Row) -> None:
@@ -180,10 +198,16 @@ class Surface(Rules):
             at = self.index(target.seq)
             shown = at is not None and (self._kinds[at] == _USER or self._marks[at])
             if not shown or not self._content.offload(target.seq, target.imageIndexes):
-                self.report(Code.SURFACE_INVALID, "image/offload names an image that is not shown")
+                self.report(Variant.BAD_OFFLOAD)
         if len({target.seq for target in targets}) < len(targets):
-            self.report(Code.SURFACE_INVALID, "image/offload names a message twice")
+            self.report(Variant.BAD_OFFLOAD)
 
     def conclude(self, ledger: Ledger) -> None:
-        if self.version > 2 and self._seqs and self.head is None and self._first_row[0] and not ledger.doubt:
+        headless = self.traits.prompt_is_message and self._seqs and self.head is None
+        if headless and self._first_row[0] and not ledger.after_hole:
             ledger.report(Code.NO_SYSTEM_PROMPT, at=self._first_row)
+
+
+def _covers(cited: list[tuple[int, int]], seq: int) -> bool:
+    at = bisect_right(cited, (seq + 1,))
+    return at > 0 and cited[at - 1][1] >= seq

@@ -20,6 +20,9 @@ Path = tuple[str | int, ...]
 Rule = Callable[[Any], str | None]
 """Relates the members of one decoded object, and returns a complaint or nothing."""
 
+Form = Literal["", "object", "array", "string", "name", "boolean", "integer", "count", "number", "choice"]
+"""What sort of value a shape wants, by which the harness words its errors."""
+
 _SAFE = 2**53 - 1
 
 
@@ -31,10 +34,13 @@ class Deviation(Struct):
     code: Code | None = None
     optional: Path | None = None
     """The nearest member, this one or one around it, that the format lets a row leave out."""
+    form: Form = ""
+    """Empty if the value is of the right sort, and breaks a rule or a limit."""
 
 
 class Shape:
     code: Code | None = None
+    form: Form = ""
 
     @property
     def annotation(self) -> Any:
@@ -49,7 +55,7 @@ class Shape:
     def read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
         before = len(found)
         if value is UNSET:
-            found.append(Deviation(path, "missing", "is missing"))
+            found.append(Deviation(path, "missing", "is missing", form=self.form))
             result = self.blank()
         else:
             result = self._read(value, path, found)
@@ -64,7 +70,7 @@ class Shape:
         return twin
 
     def _refuse(self, path: Path, found: list[Deviation], expected: str) -> Any:
-        found.append(Deviation(path, "invalid", f"must be {expected}"))
+        found.append(Deviation(path, "invalid", f"must be {expected}", form=self.form))
         return self.blank()
 
 
@@ -72,8 +78,9 @@ class Value(Shape):
     """A leaf. `also` admits rare values that the type cannot describe."""
 
     def __init__(
-        self, kind: Any, expected: str, blank: Any, also: Callable[[Any], bool] | None = None
+        self, kind: Any, expected: str, blank: Any, also: Callable[[Any], bool] | None = None, form: Form = ""
     ) -> None:
+        self.form = form
         self._kind, self._expected, self._blank, self._also = kind, expected, blank, also
         self._holder = functools.cache(lambda: msgspec.defstruct("Holder", [("value", kind)]))
 
@@ -96,7 +103,7 @@ class Value(Shape):
 class Choice(Value):
     def __init__(self, *choices: str | int) -> None:
         expected = " or ".join(msgspec.json.encode(choice).decode() for choice in choices)
-        super().__init__(Literal[choices], expected, choices[0])
+        super().__init__(Literal[choices], expected, choices[0], form="choice")
 
     def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
         before = len(found)
@@ -109,7 +116,7 @@ class Choice(Value):
 
 class _Around(Shape):
     def __init__(self, inner: Shape) -> None:
-        self._inner = inner
+        self._inner, self.form = inner, inner.form
 
     @property
     def annotation(self) -> Any:
@@ -181,7 +188,24 @@ class Mostly(_Around):
         return self._inner.read(value, path, found)
 
 
+class UnlessBare(_Around):
+    """A string, number, boolean or array is accepted in place of the object, and decodes to blanks."""
+
+    def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        return self._inner.read(value, path, found) if value is None or type(value) is dict else self.blank()
+
+
+class AsIs(Mostly):
+    """Checked by `inner`, but handed to the rules as plain JSON."""
+
+    def _read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        self._inner.read(value, path, found)
+        return value
+
+
 class List(Shape):
+    form: Form = "array"
+
     def __init__(self, member: Shape, least: int = 0, most: int | None = None) -> None:
         self._member, self._least, self._most = member, least, most
 
@@ -198,9 +222,9 @@ class List(Shape):
         if type(value) is not list:
             return self._refuse(path, found, "an array")
         if not self._least <= len(value) <= (self._most or len(value)):
-            return self._refuse(
-                path, found, f"an array of {'exactly' if self._most else 'at least'} {self._least}"
-            )
+            limit = f"{'exactly' if self._most else 'at least'} {self._least}"
+            found.append(Deviation(path, "invalid", f"must be an array of {limit}"))
+            return self.blank()
         if isinstance(self._member, Value):
             try:
                 return msgspec.convert(value, self.annotation)
@@ -221,6 +245,7 @@ class IfList(List):
 class Exact(Shape):
     """An object with these members and no others."""
 
+    form: Form = "object"
     _closed = _typed_closed = True
 
     def __init__(self, rule: Rule | None = None, /, **members: Shape) -> None:
@@ -338,6 +363,8 @@ class Whole(Exact):
 class OneOf(Shape):
     """Objects told apart by the member `field`. `otherwise` must have that member among its own."""
 
+    form: Form = "object"
+
     def __init__(self, field: str, variants: Mapping[str, Exact], otherwise: Exact | None = None) -> None:
         self.field, self._otherwise = field, otherwise
         self.variants = {tag: shape.tagged(field, tag) for tag, shape in variants.items()}
@@ -365,11 +392,15 @@ class OneOf(Shape):
 
 def integer(least: int, most: int = _SAFE) -> Value:
     bounds = f"from {least} to {most}" if most < _SAFE else f"of at least {least}"
-    return Value(Annotated[int, Meta(ge=least, le=most)], f"a whole number {bounds}", max(least, 0))
+    return Value(
+        Annotated[int, Meta(ge=least, le=most)], f"a whole number {bounds}", max(least, 0), form="count"
+    )
 
 
 def number(**bounds: Any) -> Value:
-    return Value(Annotated[float, Meta(**bounds)] if bounds else float, "a number in range", 0.0)
+    return Value(
+        Annotated[float, Meta(**bounds)] if bounds else float, "a number in range", 0.0, form="number"
+    )
 
 
 def matching(pattern: str, expected: str) -> Value:
@@ -379,12 +410,12 @@ def matching(pattern: str, expected: str) -> Value:
 ANY = Value(Any, "", None)
 MAYBE = Optional(ANY)
 PRESENT = Value(str, "present and not null", "", also=lambda value: value is not None)
-TEXT = Value(str, "a string", "")
-NAME = Value(Annotated[str, Meta(min_length=1)], "a non-empty string", "")
-BOOLEAN = Value(bool, "true or false", False)
-TRUE = Value(Literal[True], "true", True)
-OBJECT = Value(dict[str, Any], "an object", {})
-INTEGER = Value(Annotated[int, Meta(ge=-_SAFE, le=_SAFE)], "a whole number", 0)
+TEXT = Value(str, "a string", "", form="string")
+NAME = Value(Annotated[str, Meta(min_length=1)], "a non-empty string", "", form="name")
+BOOLEAN = Value(bool, "true or false", False, form="boolean")
+TRUE = Value(Literal[True], "true", True, form="choice")
+OBJECT = Value(dict[str, Any], "an object", {}, form="object")
+INTEGER = Value(Annotated[int, Meta(ge=-_SAFE, le=_SAFE)], "a whole number", 0, form="integer")
 COUNT = integer(0)
 POSITIVE = integer(1)
-COUNT_OR_NULL = Value(COUNT.annotation | None, "a whole number or null", None)
+COUNT_OR_NULL = Value(COUNT.annotation | None, "a whole number or null", None, form="count")

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dshwatch.formats.additions import source_members
 from dshwatch.formats.shapes import common, early_events, early_messages
 from dshwatch.formats.shapes.common import CALL_ID, IN_STEP, MESSAGE_ID, SEQS, SHADOWED
 from dshwatch.formats.shapes.language import (
@@ -18,6 +19,7 @@ from dshwatch.formats.shapes.language import (
     TEXT,
     TRUE,
     Absent,
+    AsIs,
     Choice,
     Exact,
     IfList,
@@ -30,6 +32,7 @@ from dshwatch.formats.shapes.language import (
     Open,
     Optional,
     Shape,
+    UnlessBare,
     Value,
     Whole,
 )
@@ -60,11 +63,10 @@ def _header_is_canonical(header: Any) -> str | None:
 
 
 def _block(version: int) -> Shape:
-    text = Whole(text=PRESENT)
     known: dict[str, Exact] = {
-        "text": text,
-        "reasoning": text,
-        "tool-call": Whole(id=MAYBE, name=PRESENT.reported_as(Code.TOOL_CALL_NAME_EMPTY), arguments=PRESENT),
+        "text": Whole(text=TEXT),
+        "reasoning": Whole(text=PRESENT),
+        "tool-call": Whole(id=MAYBE, name=TEXT.reported_as(Code.TOOL_CALL_NAME_EMPTY), arguments=TEXT),
         "file": Whole(attachment=MAYBE),
         "image": Whole(attachment=MAYBE, offloaded=MAYBE),
     }
@@ -121,7 +123,8 @@ def _system(version: int) -> Shape:
         "image": Open(attachment=image),
     }
     block = OneOf("type", known, otherwise=Open(_not_retired, type=NAME))
-    return Open(**IN_STEP, message=_message(Open, "system", List(block), Open(kind=Choice("system-prompt"))))
+    source = Open(kind=Choice("system-prompt"), **dict.fromkeys(source_members("system-prompt"), MAYBE))
+    return Open(**IN_STEP, message=_message(Open, "system", List(block), source))
 
 
 def _plan_takes_text(command: Any) -> str | None:
@@ -152,6 +155,19 @@ _RECORD = Open(
     chunk=Optional(Open(type=MAYBE, blockType=MAYBE, usage=MAYBE, block=Optional(Open(type=MAYBE)))),
 )
 
+# Loading accepts any of these three, but the harness's search fails on each that does not fit.
+_TURN_END = UnlessBare(
+    OneOf(
+        "kind",
+        dict.fromkeys(("completed", "aborted", "blocked", "max-tokens", "interrupted", "forked"), Open())
+        | {"error": Open(error=Open(message=TEXT, code=MAYBE, status=MAYBE))},
+        otherwise=Open(kind=MAYBE),
+    )
+)
+_TEXT_OR_NULL = Optional(Value(str | None, "a string", None))
+_TOOL_ERROR = AsIs(Value(dict[str, str], "", None), IfObject(name=_TEXT_OR_NULL, code=_TEXT_OR_NULL))
+_TODOS = Open(todos=List(Open(content=TEXT, status=TEXT)))
+
 
 def events(version: int) -> dict[str, Shape]:
     block, stored = _block(version), _plain_blocks(version)
@@ -162,6 +178,7 @@ def events(version: int) -> dict[str, Shape]:
         plugin=MAYBE,
         compactionId=MAYBE,
         sourceCommandId=MAYBE,
+        **dict.fromkeys(source_members("user", "skill-catalog", "subagent-settled"), MAYBE),
     )
     stream: Shape = List(Lenient(_RECORD)).reported_as(Code.STREAM_INVALID)
     if version == 3:
@@ -191,9 +208,7 @@ def events(version: int) -> dict[str, Shape]:
     route = Open(provider=NAME, model=NAME)
     shapes: dict[str, Shape] = dict.fromkeys([*early_events.events(2), *_NEW_IN_V3], ANY)
     del shapes["tool/code-dispatch"], shapes["tool/code-dispatch-start"]
-    shapes |= dict.fromkeys(
-        ("permission/preset", "sandbox/mode", "approval/policy", "plan/mode", "todo/write"), _NOT_NULL
-    )
+    shapes |= dict.fromkeys(("permission/preset", "sandbox/mode", "approval/policy", "plan/mode"), _NOT_NULL)
     shapes |= {
         "agent/inbox/spliced": Open(
             target=common.INBOX,
@@ -235,11 +250,14 @@ def events(version: int) -> dict[str, Shape]:
         "subagent/catalog": ANY,
         "subagent/model-selection-policy": Open(common.distinct_routes, allowedModels=List(route, 1)),
         "system/message": _system(version),
+        "todo/write": _TODOS,
         "tool/call": Open(**IN_STEP, callId=CALL_ID, name=MAYBE, arguments=MAYBE),
         "tool/ptc-dispatch": dispatch.plus(content=stored if version == 3 else Optional(stored)),
         "tool/ptc-dispatch-start": dispatch,
-        "tool/result": Whole(**IN_STEP, message=_result(content, version), error=MAYBE, meta=MAYBE),
-        "turn/end": Open(turn=COUNT, reason=MAYBE),
+        "tool/result": Whole(
+            **IN_STEP, message=_result(content, version), error=Optional(_TOOL_ERROR), meta=MAYBE
+        ),
+        "turn/end": Open(turn=COUNT, reason=_TURN_END),
         "turn/start": Open(turn=COUNT),
         "user/message": _message(Open, "user", content, source),
     }
