@@ -2,16 +2,26 @@
 
 from argparse import Namespace
 
-from dshwatch.api import requests
+from dshwatch.api import going_back
 from dshwatch.cli.jobs import submit
-from dshwatch.history.backups import Backups
-from dshwatch.scan.scanner import Scanner
+from dshwatch.cli.output import progress_bar
+from dshwatch.errors import UsageError
 from dshwatch.settings import Settings
 
 
 def restore(settings: Settings, args: Namespace) -> int:
-    return submit(settings, args, [requests.restore_job(Scanner(settings), args.id, args.backup, args.force)])
+    if bool(args.id) == args.all:
+        raise UsageError("name a session, or say --all")
+    if not args.all:
+        return submit(
+            settings, args, going_back.restore(settings, args.id, args.backup, args.force, args.as_new)
+        )
+    if args.backup:
+        raise UsageError("--backup names a copy of one session, so it does not go with --all")
+    with progress_bar() as progress:
+        jobs = going_back.restore_all(settings, args.force, args.as_new, progress)
+    return submit(settings, args, jobs)
 
 
 def undo(settings: Settings, args: Namespace) -> int:
-    return submit(settings, args, requests.undo_jobs(Backups(settings.state), args.job, args.force))
+    return submit(settings, args, going_back.undo(settings, args.job, args.force))

@@ -2,138 +2,169 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import zstandard
 from msgspec import Struct, field
 
-from dshwatch import jsontext
 from dshwatch.errors import RefusedError, UsageError
-from dshwatch.history import audit
-from dshwatch.home.layout import generation, unescape_id
+from dshwatch.history import audit, manifest
+from dshwatch.history.manifest import Backup, Saved
+from dshwatch.history.places import Places
+from dshwatch.home.layout import Home
 from dshwatch.platform import files
-from dshwatch.platform.files import open_regular, private_folder
+from dshwatch.platform.files import Stamp, open_regular, private_folder, stamp_of
+from dshwatch.settings import Settings
 
-FORMAT = 1
-_MANIFEST = "manifest.json"
 _SHELVES = ("backups", "quarantine")
+_ID = re.compile(r"([0-9]{8}-[0-9]{6})-([0-9a-f]{6})")
+_CLOCK_TICK_NS = 50_000_000
 
 
-class Saved(Struct):
-    """One file before and after a job. A hash of None means that it did not exist."""
+class Damaged(Struct):
+    """A backup whose manifest cannot be used."""
 
-    path: str
-    stored: str = ""
-    sha256: str | None = None
-    size: int = 0
-    mode: int = 0o600
-    packed: bool = False
-    after: str | None = None
-    after_size: int = 0
-    companion: bool = False
-    """It only changed in step with a log."""
+    folder: Path
+    complaint: str
 
 
-class Backup(Struct):
-    id: str
-    reason: str
-    """The kind of job, or `checkpoint`."""
-    session: str | None = None
-    job: int | None = None
-    run: str = ""
-    applied: bool = True
-    """False if its job was rolled back."""
-    files: list[Saved] = field(default_factory=list)
-    time: str = field(default_factory=audit.now)
-    version: int = FORMAT
+class Catalogue(Struct):
+    """All manifests, which are not to be changed."""
 
-    def log_of(self, session_id: str) -> Saved | None:
-        logs = [one for one in self.files if one.sha256 and generation(one.path) >= 0]
-        if self.session != session_id:
-            logs = [one for one in logs if unescape_id(Path(one.path).parent.name) == session_id]
-        return max(logs, key=lambda one: generation(one.path), default=None)
+    stamps: list[Stamp | None]
+    """Of the shelves, when they were listed."""
+    backups: list[Backup] = field(default_factory=list)
+    """Oldest first."""
+    damaged: list[Damaged] = field(default_factory=list)
+    logs: dict[str, list[tuple[Backup, Saved]]] = field(default_factory=dict)
+    """By session, newest first."""
+    read: dict[str, tuple[Stamp | None, Backup]] = field(default_factory=dict)
+
+
+_catalogues: dict[tuple[Path, Home], Catalogue] = {}
+"""Many jobs in one process each ask for their session's copies, and must not each read every manifest."""
 
 
 class Backups:
-    def __init__(self, state: Path) -> None:
-        self._state = state
-        self.damaged: list[str] = []
-        """Folders whose manifest `all` could not read."""
+    def __init__(self, settings: Settings) -> None:
+        self._state, self._key = settings.state, (settings.state, settings.home)
+        self.places = Places(settings)
+        self._last_id: str | None = None
 
     def folder(self, backup: Backup) -> Path:
-        return self._state / _SHELVES[backup.reason == "store"] / backup.id
+        return self._state / _SHELVES[backup.kind == manifest.QUARANTINE] / backup.id
 
-    def _folders(self) -> Iterator[Path]:
-        return (folder for shelf in _SHELVES for folder in (self._state / shelf).glob("[0-9]*"))
+    def _folders(self) -> Iterator[str]:
+        for shelf in _SHELVES:
+            with contextlib.suppress(FileNotFoundError), os.scandir(self._state / shelf) as entries:
+                yield from (entry.path for entry in entries if entry.name[0].isdigit())
 
-    def _read(self, folder: Path) -> Backup | None:
-        try:
-            backup = jsontext.load_as((folder / _MANIFEST).read_bytes(), Backup)
-        except (OSError, ValueError):
-            self.damaged.append(
-                f"{folder}: its manifest cannot be read; the files beside it are plain copies"
-            )
-            return None
-        if backup.version > FORMAT:
-            self.damaged.append(f"{folder}: it was made by a newer dshwatch")
-            return None
-        return backup
+    def _read(self, folder: Path) -> Backup | Damaged:
+        with contextlib.suppress(OSError, ValueError):
+            backup = manifest.decode((folder / manifest.NAME).read_bytes(), self.places)
+            if backup.version > manifest.FORMAT:
+                return Damaged(folder, f"{folder}: it was made by a newer dshwatch")
+            if backup.id == folder.name:
+                return backup
+        return Damaged(folder, f"{folder}: its manifest cannot be read; the files beside it are plain copies")
 
-    def all(self) -> list[Backup]:
-        """Oldest first."""
-        self.damaged = []
-        return sorted(filter(None, map(self._read, self._folders())), key=lambda backup: backup.time)
+    def catalogue(self) -> Catalogue:
+        stamps, known = [stamp_of(self._state / shelf) for shelf in _SHELVES], _catalogues.get(self._key)
+        if known and known.stamps == stamps:
+            return known
+        settled = all(abs(time.time_ns() - one.modified) > _CLOCK_TICK_NS for one in stamps if one)
+        fresh = Catalogue(stamps if settled else [])
+        for folder in self._folders():
+            stamp, earlier = stamp_of(os.path.join(folder, manifest.NAME)), known and known.read.get(folder)
+            found = earlier[1] if earlier and earlier[0] == stamp else self._read(Path(folder))
+            if isinstance(found, Damaged):
+                fresh.damaged.append(found)
+            else:
+                fresh.backups.append(found)
+                fresh.read[folder] = stamp, found
+        fresh.backups.sort(key=lambda backup: backup.order)
+        for backup in reversed(fresh.backups):
+            for session_id, logs in backup.logs().items():
+                fresh.logs.setdefault(session_id, []).extend((backup, saved) for saved in logs)
+        _catalogues[self._key] = fresh
+        return fresh
+
+    def find(self, wanted: str) -> Backup | Damaged | None:
+        """By its id, or a unique prefix of it."""
+        folders = [self._state / shelf / wanted for shelf in _SHELVES if _ID.fullmatch(wanted)]
+        folders = [one for one in folders if one.is_dir()] or [
+            Path(one) for one in self._folders() if wanted and os.path.basename(one).startswith(wanted)
+        ]
+        if len(folders) > 1:
+            raise UsageError(f"{len(folders)} backups match {wanted}; see `dshwatch backups list`")
+        return self._read(folders[0]) if folders else None
 
     def get(self, wanted: str) -> Backup:
-        folders = [self._state / shelf / wanted for shelf in _SHELVES if os.sep not in wanted]
-        folders = [one for one in folders if one.is_dir()] or [
-            one for one in self._folders() if one.name.startswith(wanted)
-        ]
-        if len(folders) != 1 or not wanted:
-            raise UsageError(f"{len(folders) or 'no'} backups match {wanted}; see `dshwatch backups list`")
-        if backup := self._read(folders[0]):
-            return backup
-        raise RefusedError(self.damaged[-1])
+        found = self.find(wanted)
+        if found is None:
+            raise UsageError(f"no backup matches {wanted}; see `dshwatch backups list`")
+        if isinstance(found, Damaged):
+            raise RefusedError(found.complaint)
+        return found
 
     def draft(self, reason: str, session: str | None, job: int | None = None, run: str = "") -> Backup:
-        backup = Backup("", reason, session, job, run)
+        """Its id sorts after all others, also if the clock has stepped back."""
+        backup = Backup("", reason, session, job, run, roots=self.places.roots, version=manifest.FORMAT)
         moment = backup.time[:19].replace("-", "").replace(":", "").replace("T", "-")
-        backup.id = f"{moment}-{os.urandom(3).hex()}"
+        if self._last_id is None:
+            self._last_id = max(filter(_ID.fullmatch, map(os.path.basename, self._folders())), default="")
+        serial = int.from_bytes(os.urandom(3)) >> 1
+        if (last := _ID.fullmatch(self._last_id)) and last[1] >= moment:
+            moment, serial = last[1], min(int(last[2], 16) + 1 + serial % 64, 0xFFFFFF)
+        backup.id = self._last_id = f"{moment}-{serial:06x}"
         return backup
 
     @contextlib.contextmanager
     def creating(self, backup: Backup) -> Iterator[Path]:
         """Yields the folder for `save`. The backup exists only once all of it is on the disk."""
         final = self.folder(backup)
-        partial = private_folder(final.with_name(f".partial-{os.getpid()}-{backup.id}"))
+        first = not final.parent.is_dir()
+        partial = final.with_name(f".partial-{os.getpid()}-{backup.id}")
         try:
-            yield partial
-            files.replace(partial / _MANIFEST, jsontext.stringify(jsontext.loads(jsontext.dumps(backup))))
+            yield private_folder(partial)
+            with files.create_private(partial / manifest.NAME) as file:
+                file.write(manifest.encode(backup, self.places))
+                files.sync(file)
+            files.sync_folder(partial)
             partial.rename(final)
-            files.sync_folder(final.parent)
-            files.sync_folder(self._state)
-        finally:
+        except BaseException:
             shutil.rmtree(partial, ignore_errors=True)
+            raise
+        files.sync_folder(final.parent)
+        if first:
+            files.sync_folder(self._state)
 
-    def partial_folders(self) -> Iterator[tuple[int, Path]]:
-        """Each with the pid that was writing it."""
+    def remove_partial(self) -> None:
+        """What a dshwatch that was killed had begun to copy, or to delete."""
+        from dshwatch.platform import children
+
         for shelf in _SHELVES:
-            yield from (
-                (int(one.name.split("-")[1]), one) for one in (self._state / shelf).glob(".partial-*")
-            )
+            for folder in (self._state / shelf).glob(".partial-*"):
+                pid = folder.name.split("-")[1]
+                if not pid.isdigit() or int(pid) == os.getpid() or not children.is_running(int(pid)):
+                    shutil.rmtree(folder, ignore_errors=True)
 
     @staticmethod
     def save(path: Path, folder: Path, number: int) -> Saved:
         """Copy a file as it is now, and read the copy back. Records and other JSON are compressed."""
+        import zstandard
+
+        if path.is_symlink():
+            return Saved(str(path), link=os.readlink(path))
         packed = path.suffix == ".json"
-        saved = Saved(
-            str(path), f"{number}/{path.name}" if not packed else f"{number}.json.zst", packed=packed
-        )
-        target = private_folder((folder / saved.stored).parent) / Path(saved.stored).name
+        saved = Saved(str(path), f"{number}.json.zst" if packed else f"{number}/{path.name}", packed=packed)
+        target = folder / saved.stored
+        private_folder(target.parent)
         with open_regular(path) as source, files.create_private(target) as file:
             status = os.fstat(source.fileno())
             saved.mode = stat.S_IMODE(status.st_mode)
@@ -163,24 +194,39 @@ class Backups:
         _verify(stored := self.folder(backup) / saved.stored, saved)
         return stored
 
-    def mark_rolled_back(self, backup: Backup) -> None:
-        backup.applied = False
-        files.replace(self.folder(backup) / _MANIFEST, jsontext.dumps(backup))
+    def size_on_disk(self, backup: Backup) -> int:
+        packed = (stamp_of(self.folder(backup) / saved.stored) for saved in backup.files if saved.packed)
+        plain = sum(saved.size for saved in backup.files if not saved.packed)
+        return plain + sum(stamp.size for stamp in packed if stamp)
 
-    def delete(self, backup: Backup) -> None:
-        shutil.rmtree(self.folder(backup))
-        audit.append(
-            self._state,
-            audit.Record("backups clear", "done", "deleted", session=backup.session, backup=backup.id),
-        )
+    def rewrite(self, backup: Backup) -> None:
+        folder = self.folder(backup)
+        files.replace(folder / manifest.NAME, manifest.encode(backup, self.places))
+        os.utime(folder.parent)  # tells every process's catalogue
+
+    def delete(self, folders: dict[Path, str | None], action: str) -> None:
+        """Each comes with its session. A kill leaves a backup whole or gone."""
+        records = []
+        try:
+            for folder, session in folders.items():
+                doomed = folder.rename(folder.with_name(f".partial-{os.getpid()}-{folder.name}"))
+                records.append(audit.Record(action, "done", "deleted", session=session, backup=folder.name))
+                shutil.rmtree(doomed)
+        finally:
+            if records:
+                audit.append(self._state, *records)
 
 
 def _open(stored: Path, saved: Saved) -> BinaryIO:
+    import zstandard
+
     file = open_regular(stored)
     return cast(BinaryIO, zstandard.ZstdDecompressor().stream_reader(file)) if saved.packed else file
 
 
 def _verify(stored: Path, saved: Saved) -> None:
+    import zstandard
+
     with contextlib.suppress(FileNotFoundError, zstandard.ZstdError), _open(stored, saved) as file:
         if files.fingerprint(file)[0] == saved.sha256:
             return

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from dshwatch.formats.rows import parse_header
 from dshwatch.home.layout import Home, unescape_id
-from dshwatch.logs.read import raw_lines
+from dshwatch.logs.compare import header_of
 
 
 def foreign_backups(home: Home) -> Iterator[tuple[str, Path]]:
@@ -14,5 +13,5 @@ def foreign_backups(home: Home) -> Iterator[tuple[str, Path]]:
     for root in (*home.root.glob("backup-sessions-*"), home.root / "session-repair/backups"):
         for path in sorted(root.rglob("*.jsonl*")):
             with contextlib.suppress(OSError):
-                named = parse_header(next(raw_lines(str(path)), b"")).get("id")
+                named = header_of(str(path)).get("id")
                 yield named if type(named) is str else unescape_id(path.parent.name), path

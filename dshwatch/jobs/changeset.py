@@ -3,173 +3,188 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from dshwatch import jsontext
-from dshwatch.errors import RefusedError, UsageError
-from dshwatch.history import audit
-from dshwatch.history.backups import Backup, Backups, Saved
-from dshwatch.home.guard import Guard, running
-from dshwatch.home.layout import LOCK_NAME, generation
-from dshwatch.index import Index
-from dshwatch.platform import files, locks
+from dshwatch.errors import RefusedError
+from dshwatch.history import audit, own_writes
+from dshwatch.history.backups import Backups
+from dshwatch.history.losses import Losses
+from dshwatch.history.manifest import Backup, Saved, link_mark, mark_of
+from dshwatch.history.timeline import timeline
+from dshwatch.home.guard import Guard
+from dshwatch.home.layout import LOCK_NAME, generation, unescape_id
+from dshwatch.jobs import journal
+from dshwatch.jobs.intents import Salvage
+from dshwatch.jobs.journal import Journal
+from dshwatch.platform import files
 from dshwatch.platform.files import Stamp, stamp_of
-from dshwatch.scan.scanner import OWN_INODES
 from dshwatch.settings import Settings
+
+_CHECK_SECONDS = 0.5
 
 
 class Change(Struct):
     path: Path
     content: files.Content | None
-    """None removes the file."""
+    """None removes the file, or the symlink."""
     expected: Stamp | None
     """The file as the plan saw it, or None if it was not there."""
     mode: int | None = None
     """By default that of the file it replaces."""
     companion: bool = False
+    link: str | None = None
+    """Instead of content: where a symlink is to point."""
 
-
-class _Journal(Struct):
-    backup: str
-    record: audit.Record
-    version: int = 1
+    @property
+    def removes(self) -> bool:
+        return self.content is None and self.link is None
 
 
 class Writer:
-    def __init__(self, settings: Settings, guard: Guard, index: Index) -> None:
-        self._home, self._state, self._guard, self._index = settings.home, settings.state, guard, index
-        self._backups = Backups(settings.state)
-        self._journal = settings.state / "journal.json"
+    def __init__(self, settings: Settings, guard: Guard) -> None:
+        self._home, self._state, self._guard = settings.home, settings.state, guard
+        self.backups = Backups(settings)
 
     def _is_session_folder(self, folder: Path) -> bool:
-        return folder.parent.parent == self._home.sessions
+        return folder.parent.parent == self._home.sessions and folder.is_dir() and not folder.is_symlink()
 
-    @contextlib.contextmanager
-    def locking(self, paths: list[Path]) -> Iterator[None]:
-        """Hold the harness's own lock on every session that these files belong to."""
-        with contextlib.ExitStack() as stack:
-            for folder in sorted({path.parent for path in paths}):
-                if self._is_session_folder(folder) and folder.is_dir():
-                    lock = folder / LOCK_NAME
-                    existed = lock.exists()
-                    try:
-                        stack.enter_context(locks.exclusive(lock))
-                    except BlockingIOError:
-                        raise running(f"a process holds {lock}") from None
-                    if not existed:
-                        _adopt(lock)
-            yield
+    def holding(self, folders: Iterable[Path]) -> contextlib.AbstractContextManager[object]:
+        """Hold the harness's own lock on each of these folders that is a session's."""
+        return self._guard.holding([one for one in set(folders) if self._is_session_folder(one)])
 
-    def commit(self, changes: list[Change], backup: Backup, record: audit.Record) -> None:
-        """Make the changes and audit them. The caller then records the job as done and calls `settled`."""
-        with self.locking([change.path for change in changes]):
+    def _confirm_place(self, path: Path) -> None:
+        """Elsewhere, no lock would be taken and no guard would look."""
+        home = self._home
+        if generation(path.name) >= 0 and not path.is_relative_to(home.sessions):
+            raise RefusedError(f"{path} is not in {home.sessions}; name its sessions root with --sessions")
+
+    def commit(
+        self, changes: list[Change], backup: Backup, entry: Journal, advance: Callable[[float], None]
+    ) -> None:
+        """Make the changes and audit them. The caller then records the job as done, and ends the journal.
+
+        `advance` is told the share that is done.
+        """
+        with self.holding(change.path.parent for change in changes):
             for change in changes:
+                self._confirm_place(change.path)
                 _confirm(change)
-            record.backup, record.files = backup.id, [str(change.path) for change in changes]
-            files.replace(self._journal, jsontext.dumps(_Journal(backup.id, record)))
-            with self._backups.creating(backup) as folder:
-                backup.files = [self._back_up(one, folder, number) for number, one in enumerate(changes)]
+            entry.record.files = [self.backups.places.stored(change.path) for change in changes]
+            journal.write(self._state, entry)
+            with self.backups.creating(backup) as folder:
+                for number, change in enumerate(changes):
+                    backup.files.append(self._back_up(change, folder, number))
+                    advance(number / len(changes) / 2)
             checked = float("-inf")
-            for change, saved in zip(changes, backup.files, strict=True):
-                if time.monotonic() - checked > 0.5:
+            for number, (change, saved) in enumerate(zip(changes, backup.files, strict=True)):
+                if time.monotonic() - checked > _CHECK_SECONDS:
                     self._guard.check()
                     checked = time.monotonic()
-                self._put(
-                    change.path, change.content, saved.mode if change.mode is None else change.mode, change
-                )
+                self._put(change, saved.mode if change.mode is None else change.mode, entry.record)
+                advance(0.5 + number / len(changes) / 2)
             self._tidy(backup)
-        audit.append(self._state, record)
+        self._conclude(entry)
 
-    def settled(self) -> None:
-        self._journal.unlink(missing_ok=True)
+    def end_losses(self, numbers: dict[str, int]) -> None:
+        losses = Losses(self._state)
+        for session_id, loss in losses.all().items() if numbers else ():
+            if numbers.get(session_id) == loss.number:
+                losses.resolve(session_id)
+
+    def _conclude(self, entry: Journal) -> None:
+        self.end_losses(entry.ends_losses)
+        audit.append(self._state, entry.record)
 
     def _back_up(self, change: Change, folder: Path, number: int) -> Saved:
-        saved = (
-            self._backups.save(change.path, folder, number) if change.expected else Saved(str(change.path))
-        )
+        exists = change.expected or change.path.is_symlink()
+        saved = self.backups.save(change.path, folder, number) if exists else Saved(str(change.path))
         saved.companion = change.companion
-        if change.content is not None:
+        if change.link is not None:
+            saved.after = link_mark(change.link)
+        elif change.content is not None:
             with files.reading(change.content) as file:
                 saved.after, saved.after_size = files.fingerprint(file)
         return saved
 
-    def _put(
-        self, path: Path, content: files.Content | None, mode: int, change: Change | None = None
-    ) -> None:
-        temporary = None
-        if content is not None:
+    def _put(self, change: Change, mode: int, record: audit.Record | None = None) -> None:
+        path, temporary = change.path, None
+        if not change.removes:
             _make_folder(path.parent)
-            temporary = files.write_temporary(
-                path, content, mode, (path if path.exists() else path.parent).stat()
-            )
-            if generation(str(path)) >= 0:
-                self._index.put(OWN_INODES, {str(path): temporary.stat().st_ino})
-        if change:
+        try:
+            if change.content is not None:
+                owner = (path if path.exists() else path.parent).stat()
+                temporary = files.write_temporary(path, change.content, mode, owner)
+            if generation(path.name) >= 0:
+                events = record.events if record and record.session == unescape_id(path.parent.name) else 0
+                salvage = record is not None and record.action == Salvage().kind
+                own_writes.note(self._state, path, temporary, events or 0, salvage)
             _confirm(change)
-        if temporary:
-            os.replace(temporary, path)
-        else:
-            path.unlink(missing_ok=True)
-        if path.parent != self._home.records:  # there can be thousands of those: `_tidy` syncs them at once
+            if temporary:
+                files.swap(temporary, path)
+            elif os.path.lexists(path):
+                files.remove(path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                files.temporary_for(path).unlink()
+            raise
+        if change.link is not None:
+            path.symlink_to(change.link, target_is_directory=(path.parent / change.link).is_dir())
+        if path.parent != self._home.records and path.parent.is_dir():  # `_tidy` syncs all records at once
             files.sync_folder(path.parent)
 
     def _tidy(self, backup: Backup) -> None:
-        """Remove our temporary files, and the session folders that we emptied."""
+        """Remove the session folders that we emptied."""
         for folder in sorted({Path(saved.path).parent for saved in backup.files}, reverse=True):
             if not folder.is_dir():
                 continue
-            files.temporary_for(folder / "any").unlink(missing_ok=True)
-            files.sync_folder(folder)
+            if folder == self._home.records:
+                files.sync_folder(folder)
             while self._home.sessions in folder.parents and set(os.listdir(folder)) <= {LOCK_NAME}:
                 (folder / LOCK_NAME).unlink(missing_ok=True)
                 folder.rmdir()
                 folder = folder.parent
                 files.sync_folder(folder)
 
-    def recover(self, scratch: Path) -> audit.Record | None:
-        """Settle a change set that was broken off. Return its record if it had been made in full."""
-        try:
-            journal = jsontext.load_as(self._journal.read_bytes(), _Journal)
-            backup = self._backups.get(journal.backup)
-        except FileNotFoundError:
-            return None
-        except UsageError:  # it ended before its backup was complete, and so before any change
-            self.settled()
-            return None
-        except (ValueError, RefusedError) as error:
-            message = f"an interrupted job left no usable journal: {error}"
-            audit.append(self._state, audit.Record("recover", "failed", message))
-            for root in (self._home.sessions, self._home.storages):
-                for temporary in root.rglob(files.temporary_for(self._journal).name):
-                    temporary.unlink()
-            self.settled()
-            return None
-        record = journal.record
-        with self.locking([Path(saved.path) for saved in backup.files]):
+    def settle(self, entry: Journal, backup: Backup, scratch: Path) -> bool:
+        """End a change set that was broken off: as done if it had been made in full, else by rolling back."""
+        folders = {Path(saved.path).parent for saved in backup.files}
+        with self.holding(folders):
+            for folder in filter(Path.is_dir, folders):
+                files.temporary_for(folder / "any").unlink(missing_ok=True)
             made = [saved for saved in backup.files if _was_made(saved)]
             paths = {saved.path for saved in made}
             whole = backup.applied and all(one.path in paths or one.companion for one in backup.files)
             if not whole:
-                self._backups.mark_rolled_back(backup)
+                self.backups.rewrite(structs.replace(backup, applied=False))
                 for saved in reversed(made):
-                    if files.hash_of(path := Path(saved.path)) == saved.after:  # not if it has grown since
-                        content = self._backups.content(backup, saved, scratch) if saved.sha256 else None
-                        self._put(path, content, saved.mode)
+                    if mark_of(Path(saved.path)) == saved.after:  # not if it has grown since
+                        self._put(as_before(self.backups, backup, saved, scratch), saved.mode)
             self._tidy(backup)
-        if not whole:
-            record = audit.Record(
-                record.action, "rolled back", "broken off", record.job, record.session, backup.id
-            )
-        if not any(
-            (one.backup, one.outcome) == (backup.id, record.outcome) for one in audit.read(self._state)
-        ):
-            audit.append(self._state, record)
-        if not whole:
-            self.settled()
-        return record if whole else None
+        old = entry.record
+        record = (
+            old
+            if whole
+            else audit.Record(old.action, "rolled back", "broken off", old.job, old.session, backup.id)
+        )
+        if (backup.id, record.outcome) not in timeline(self._state).endings:
+            self._conclude(entry if whole else Journal(backup.id, record))
+        return whole
+
+    def remove_temporaries(self) -> None:
+        """For when no journal says where they are."""
+        for root in (self._home.sessions, self._home.storages, self._home.attachments):
+            for temporary in root.rglob(files.temporary_for(root).name):
+                temporary.unlink()
+
+
+def as_before(backups: Backups, backup: Backup, saved: Saved, scratch: Path) -> Change:
+    """The change that makes a file what it was before its job."""
+    path = Path(saved.path)
+    content = backups.content(backup, saved, scratch) if saved.sha256 else None
+    return Change(path, content, stamp_of(path), saved.mode, saved.companion, saved.link)
 
 
 def _was_made(saved: Saved) -> bool:
@@ -177,15 +192,15 @@ def _was_made(saved: Saved) -> bool:
     path = Path(saved.path)
     if (
         saved.sha256 != saved.after
-        and files.hash_of(path, saved.size) == saved.sha256
         and saved.size > saved.after_size
+        and mark_of(path, saved.size) == saved.sha256
     ):
         return False  # the old file, of which the new one is only the beginning
-    return files.hash_of(path, saved.after_size) == saved.after
+    return mark_of(path, saved.after_size) == saved.after
 
 
 def _confirm(change: Change) -> None:
-    if change.path.is_symlink():
+    if change.content is not None and change.path.is_symlink():
         raise RefusedError(f"{change.path} is a symlink, which replacing it would break")
     if stamp_of(change.path) != change.expected:
         raise RefusedError(
@@ -193,16 +208,9 @@ def _confirm(change: Change) -> None:
         )
 
 
-def _adopt(path: Path) -> None:
-    """What root creates in a user's home must stay that user's."""
-    if os.geteuid() == 0:
-        owner = path.parent.stat()
-        os.chown(path, owner.st_uid, owner.st_gid)
-
-
 def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(0o700)
-        _adopt(folder)
+        files.give_to_owner(folder)
         files.sync_folder(folder.parent)

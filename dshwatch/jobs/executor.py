@@ -1,116 +1,133 @@
 """Runs queued jobs. It is the one door through which anything in the home is changed."""
 
 import contextlib
+import functools
 import importlib
 import itertools
+import os
 import shutil
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dshwatch.errors import DshwatchError, HarnessRunningError, RefusedError, explain
+from dshwatch.errors import DshwatchError, HarnessRunningError, RefusedError, UsageError, explain, own_failure
 from dshwatch.history import audit
-from dshwatch.history.backups import Backups
-from dshwatch.home import processes
+from dshwatch.history.backups import Backups, Damaged
+from dshwatch.history.places import Places, Roots
 from dshwatch.home.guard import Guard
+from dshwatch.home.layout import Home
+from dshwatch.jobs import journal
 from dshwatch.jobs.changeset import Writer
-from dshwatch.jobs.intents import Job, State
+from dshwatch.jobs.intents import Job, State, StoreRepair, Undo, Unknown
+from dshwatch.jobs.journal import Journal
 from dshwatch.jobs.queue import Queue
-from dshwatch.jobs.work import GoneError, Prepare, Work
-from dshwatch.platform import files, locks
-from dshwatch.platform.files import private_folder
-from dshwatch.scan.scanner import Scanner
+from dshwatch.jobs.work import GoneError, Work
+from dshwatch.scan.scanner import Progress, Scanner
+from dshwatch.scratch import scratch_folder
 from dshwatch.settings import Settings
-
-
-def _prepare(job: Job) -> Prepare:
-    try:
-        return importlib.import_module(f"dshwatch.jobs.kinds.{job.kind.replace('-', '_')}").prepare
-    except (ModuleNotFoundError, AttributeError):
-        module = {"repair": "mend", "salvage": "mend", "undo": "revert", "restore": "revert"}.get(
-            job.kind, job.kind
-        )
-        return getattr(importlib.import_module(f"dshwatch.jobs.kinds.{module}"), f"prepare_{job.kind}")
-
-
-def _samples(work: Work) -> list:
-    return work.samples + ([work.sample] if work.sample else [])
-
+from dshwatch.state import remember_home
 
 _BATCH = 200
 """Candidates per boot of the installed harness, which lists its whole store for each old log."""
-_PATIENCE = 600
+_STEPS_PER_JOB = 1000
 
 
-@contextlib.contextmanager
-def _only_run(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        for attempt in range(_PATIENCE * 10):
-            try:
-                stack.enter_context(locks.exclusive(private_folder(state) / "run.lock"))
-                break
-            except BlockingIOError:
-                if not attempt:
-                    waiting()
-                time.sleep(0.1)
-        else:
-            raise RefusedError("another dshwatch is still running jobs for this home")
-        yield
+def _prepare(job: Job, scanner: Scanner, scratch: Path) -> Work:
+    module = importlib.import_module(f"dshwatch.jobs.kinds.{job.kind.replace('-', '_')}")
+    work: Work = module.prepare(job, scanner, scratch)
+    return work
 
 
 def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
     """Consecutive repairs of different logs share a boot of the harness. The store's comes before them."""
-    for mends, group in itertools.groupby(jobs, lambda job: job.kind in ("repair", "salvage", "store")):
-        batch: list[Job] = []
-        for job in sorted(group, key=lambda job: job.kind != "store"):
-            if not mends or job.kind == "store":
+    for _, group in itertools.groupby(
+        jobs, lambda job: (job.mends_one_log or isinstance(job, StoreRepair), job.roots)
+    ):
+        batch: dict[str | None, Job] = {}
+        for job in sorted(group, key=lambda job: not isinstance(job, StoreRepair)):
+            if not job.mends_one_log:
                 yield [job]
                 continue
-            if len(batch) == _BATCH or any(job.session == other.session for other in batch):
-                yield batch
-                batch = []
-            batch.append(job)
+            if len(batch) == _BATCH or job.session in batch:
+                yield list(batch.values())
+                batch = {}
+            batch[job.session] = job
         if batch:
-            yield batch
+            yield list(batch.values())
 
 
-def _state_after(error: Exception) -> State:
-    if isinstance(error, GoneError):
-        return "dropped"
-    return "refused" if isinstance(error, DshwatchError) else "failed"
+def _ending(error: Exception) -> tuple[State, str]:
+    if isinstance(error, DshwatchError):
+        return "dropped" if isinstance(error, GoneError) else "refused", explain(error)
+    return "failed", explain(error) if isinstance(error, OSError | MemoryError) else own_failure(error)
+
+
+class _Site:
+    """The home with the roots that a job was queued for, whatever flags this run was given."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.guard = settings, Guard(settings.home)
+        self.writer = Writer(settings, self.guard)
+
+    @functools.cached_property
+    def scanner(self) -> Scanner:
+        return Scanner(self.settings)
+
+
+class _Sites:
+    def __init__(self, settings: Settings) -> None:
+        self._places = Places(settings)
+        self._known: dict[Home, _Site] = {}
+
+    def of(self, roots: Roots | None) -> _Site:
+        if (home := self._places.home_of(roots)) not in self._known:
+            self._known[home] = _Site(self._places.settings_for(roots))
+        return self._known[home]
 
 
 class _Run:
     def __init__(
-        self, settings: Settings, queue: Queue, guard: Guard, finished: Callable[[Job], None]
+        self, settings: Settings, queue: Queue, finished: Callable[[Job], None], scratch: Path
     ) -> None:
-        self._state, self._queue, self._guard, self._finished = settings.state, queue, guard, finished
-        self._scanner = Scanner(settings)
-        self._writer = Writer(settings, guard, self._scanner.index)
-        self._backups = Backups(settings.state)
-        self._scratch = settings.state / "staging"
-        self._name = audit.now()
+        self._state, self._queue, self._finished, self._scratch = settings.state, queue, finished, scratch
+        self.sites, self._backups = _Sites(settings), Backups(settings)
+        self._name = f"{audit.now()}-{os.urandom(2).hex()}"
+        self.ended: list[Job] = []
+        self.advance: Callable[[float], None] = lambda jobs: None
+        """Is told how many jobs, or parts of one, are done."""
 
     def recover(self) -> None:
         """Settle what a kill or a failure left behind."""
-        if record := self._writer.recover(self._scratch):
-            for job in self._queue.jobs():
-                if job.id == record.job:
-                    job.backup = record.backup
-                    self._finish(job, "done", record.message)
-            self._writer.settled()
+        try:
+            if not (entry := journal.read(self._state)):
+                return
+            backup = self._backups.find(entry.backup)
+            if isinstance(backup, Damaged):
+                raise ValueError(backup.complaint)
+        except ValueError as error:
+            message = f"an interrupted job left no usable journal: {error}"
+            audit.append(self._state, audit.Record("recover", "failed", message))
+            self.sites.of(None).writer.remove_temporaries()
+        else:
+            if backup:  # without one, it ended before any change
+                site = self.sites.of(backup.roots)
+                site.guard.check()
+                if site.writer.settle(entry, backup, self._scratch):
+                    self._finish_recovered(entry.record)
+        journal.end(self._state)
+
+    def _finish_recovered(self, record: audit.Record) -> None:
+        for job in self._queue.jobs():
+            if job.id == record.job:
+                job.backup = record.backup
+                self._finish(job, "incomplete" if record.outcome == "incomplete" else "done", record.message)
 
     def clean(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        for folder in (self._state, self._state / "exports"):
-            files.temporary_for(folder / "any").unlink(missing_ok=True)
-        for pid, folder in self._backups.partial_folders():
-            if not processes.is_running(pid):
-                shutil.rmtree(folder, ignore_errors=True)
+        journal.remove_leftovers(self._state)
+        self._backups.remove_partial()
 
     def _finish(self, job: Job, state: State, message: str) -> None:
         self._queue.finish(job, state, message)
+        self.ended.append(job)
         self._finished(job)
 
     @contextlib.contextmanager
@@ -123,56 +140,87 @@ class _Run:
         except Exception as error:
             self.recover()
             if self._queue.is_pending(job):
-                state = _state_after(error)
+                state, message = _ending(error)
                 with contextlib.suppress(OSError):  # a full disk must not hide the failure itself
-                    audit.append(
-                        self._state, audit.Record(job.kind, state, explain(error), job.id, job.session)
-                    )
-                self._finish(job, state, explain(error))
+                    audit.append(self._state, audit.Record(job.kind, state, message, job.id, job.session))
+                self._finish(job, state, message)
+        except BaseException:  # told to stop; if this fails too, the journal is there for the next run
+            with contextlib.suppress(DshwatchError, OSError):
+                self.recover()
+            raise
 
-    def run(self, batch: list[Job]) -> None:
+    def run(self, batch: list[Job], site: _Site) -> None:
+        """Preparing counts for one half of a job's progress, and making its changes for the other."""
         prepared: list[tuple[Job, Work]] = []
+        scratch, done = self._scratch / "batch", float(len(self.ended))
         for job in batch:
-            self._guard.check()
-            with self._attempt(job), self._writer.locking([Path(job.target, "log")]):
-                prepared.append((job, _prepare(job)(job, self._scanner, self._scratch / str(job.id))))
-        refusals = self._second_opinion([work for _, work in prepared])
+            if job.mends_one_log:
+                site.guard.check()
+            with self._attempt(job), site.writer.holding([Path(job.target)]):
+                prepared.append((job, _prepare(job, site.scanner, scratch / str(job.id))))
+            self.advance(done := done + 0.5)
+        refusals = _second_opinion(site.scanner, [work for _, work in prepared])
         for job, work in prepared:
-            self._guard.check()
             if self._queue.is_pending(job):
                 with self._attempt(job):
-                    for sample in _samples(work):
+                    for sample in work.samples:
                         if refusal := refusals.get(sample.path):
                             raise RefusedError(refusal)
-                    self._commit(job, work)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+                    self._commit(job, work, site.writer, done)
+            self.advance(done := done + 0.5)
+        if scratch.exists():
+            shutil.rmtree(scratch, ignore_errors=True)
 
-    def _second_opinion(self, works: list[Work]) -> dict[str, str]:
-        samples = [one for work in works for one in _samples(work)]
-        opinion = self._scanner.harness
-        try:
-            refusals = opinion.refusals(samples) if samples else {}
-        except DshwatchError as error:
-            return {
-                one.path: f"{error}; --no-validator repairs without the installed harness" for one in samples
-            }
-        return {
-            path: f"harness {opinion.version} refuses the result: {why}"
-            for path, why in refusals.items()
-            if why
-        }
-
-    def _commit(self, job: Job, work: Work) -> None:
+    def _commit(self, job: Job, work: Work, writer: Writer, done: float) -> None:
+        state: State = "incomplete" if work.incomplete else "done" if work.changes else "unchanged"
+        record = audit.Record(job.kind, state, work.message, job.id, job.session, run=self._name)
+        record.reverses = job.source if isinstance(job, Undo) else None
         if not work.changes:
-            self._finish(job, "unchanged", work.message)
+            if record.reverses:  # so that the next undo steps past it
+                audit.append(self._state, record)
+            writer.end_losses(work.ends_losses)
+            self._finish(job, state, work.message)
             return
-        backup = self._backups.draft(job.kind, job.session, job.id, self._name)
-        record = audit.Record(job.kind, "done", work.message, job.id, job.session, edits=work.edits)
+        backup = writer.backups.draft(job.kind, job.session, job.id, self._name)
+        backup.roots = job.roots or backup.roots
+        backup.reverses, backup.events = record.reverses, work.events
+        record.backup, record.edits, record.events, record.move = backup.id, work.edits, work.events, job.move
         # Companions go first: a cache record without seqs suits the old log as well as the new.
-        self._writer.commit(work.companions() + work.changes, backup, record)
+        changes = work.companions() + work.changes
+        entry = Journal(backup.id, record, work.ends_losses)
+        writer.commit(changes, backup, entry, lambda share: self.advance(done + share / 2))
         job.backup = backup.id
-        self._finish(job, "done", work.message)
-        self._writer.settled()
+        self._finish(job, state, work.message)
+        journal.end(self._state)
+
+    def run_all(self, jobs: list[Job]) -> None:
+        """Jobs whose home is missing, as on a disk that is not mounted, stay in the queue."""
+        missing: UsageError | None = None
+        gone = not self.sites.of(None).settings.home.sessions.is_dir()
+        for batch in _batches(sorted(jobs, key=lambda job: gone and not job.brings_back)):
+            site = self.sites.of(batch[0].roots)
+            try:
+                if not batch[0].brings_back:
+                    site.settings.require_home()
+            except UsageError as error:
+                missing = error
+            else:
+                self.run(batch, site)
+        if missing:
+            raise UsageError(f"jobs stay queued, because {missing}")
+
+
+def _second_opinion(scanner: Scanner, works: list[Work]) -> dict[str, str]:
+    if not (samples := [sample for work in works for sample in work.samples]):
+        return {}
+    harness = scanner.harness
+    try:
+        refusals = harness.refusals(samples)
+    except DshwatchError as error:
+        return {one.path: f"{error}; --no-validator repairs without the installed harness" for one in samples}
+    return {
+        path: f"harness {harness.version} refuses the result: {why}" for path, why in refusals.items() if why
+    }
 
 
 def run_pending(
@@ -181,31 +229,50 @@ def run_pending(
     finished: Callable[[Job], None],
     waiting: Callable[[], None] = lambda: None,
     only: set[int] | None = None,
+    progress: Progress | None = None,
+    unwatched: bool = False,
 ) -> None:
-    locks.require_linux()
-    with _only_run(settings.state, waiting):
-        guard = Guard(settings.home)
+    """Run the pending jobs, or `only` these. After an `unwatched` run, the daemon says how it went."""
+    with journal.only_run(settings.state, waiting), scratch_folder(settings.state) as scratch:
+        run = _Run(settings, queue, finished, scratch)
         try:
-            guard.check()
-            run = _Run(settings, queue, guard, finished)
-            try:
-                run.recover()
-                for batch in _batches([job for job in queue.jobs() if only is None or job.id in only]):
-                    run.run(batch)
-            finally:
-                run.clean()
+            run.sites.of(None).guard.check()
+            run.recover()
+            jobs = [job for job in queue.jobs() if only is None or job.id in only]
+            if progress:
+                total = (len(jobs) + len(run.ended)) * _STEPS_PER_JOB
+                run.advance = lambda done: progress(int(done * _STEPS_PER_JOB), total)
+            run.run_all([job for job in jobs if not isinstance(job, Unknown)])
         except HarnessRunningError as error:
             if queue.jobs():
                 audit.append(settings.state, audit.Record("run-pending", "delayed", str(error)))
             raise
+        finally:
+            run.clean()
+            if run.ended:
+                remember_home(settings.state, settings.home.root, settings.home.sessions)
+            if run.ended and unwatched:
+                queue.report_later(run.ended)
+    if unknown := [job.id for job in jobs if isinstance(job, Unknown)]:
+        raise RefusedError(
+            f"job {unknown[0]} stays queued, because this dshwatch cannot read it; "
+            f"run it with the release that queued it, or `dshwatch jobs cancel {unknown[0]}`"
+        )
 
 
-def rehearse(settings: Settings, jobs: list[Job]) -> Iterator[tuple[Job, Work, bool]]:
+def rehearse(
+    settings: Settings, jobs: list[Job], progress: Progress | None = None
+) -> Iterator[tuple[Job, Work, bool]]:
     """What each job would do, and whether it is refused. It writes nothing in the home and takes no lock."""
-    scanner = Scanner(settings)
-    for job in jobs:
-        with tempfile.TemporaryDirectory(prefix="dshwatch-") as scratch:
+    sites = _Sites(settings)
+    with scratch_folder(settings.state) as scratch:
+        for number, job in enumerate(jobs):
             try:
-                yield job, _prepare(job)(job, scanner, Path(scratch)), False
+                work = _prepare(job, sites.of(job.roots).scanner, scratch / "job")
             except (DshwatchError, OSError) as error:
                 yield job, Work(explain(error)), True
+            else:
+                yield job, work, work.incomplete
+            shutil.rmtree(scratch / "job", ignore_errors=True)
+            if progress:
+                progress(number + 1, len(jobs))

@@ -15,11 +15,14 @@ from dshwatch.text import plural
 
 State = Literal["pending", "done", "incomplete", "unchanged", "dropped", "cancelled", "refused", "failed"]
 """`incomplete` made a part of its changes, and `dropped` found its session deleted."""
+WHOLE_TARGETS = ("store", "cache")
 
 
 class Job(Struct, kw_only=True, rename="camel", tag_field="kind"):
     goes_back: ClassVar[bool] = False
     """It returns to an earlier state, so the daemon leaves its target alone until that changes."""
+    clears_hold: ClassVar[bool] = False
+    """The daemon queues such jobs too. Once one has succeeded, it may do so again for that target."""
     mends_one_log: ClassVar[bool] = False
     """Such jobs do not depend on each other, and share a start of the installed harness."""
     brings_back: ClassVar[bool] = False
@@ -52,6 +55,11 @@ class Job(Struct, kw_only=True, rename="camel", tag_field="kind"):
         return ""
 
     @property
+    def move(self) -> audit.Move | None:
+        """What older copies of its sessions must follow when they are put back."""
+        return None
+
+    @property
     def fell_short(self) -> bool:
         """It did not do what was asked, so the command exits non-zero."""
         return self.state in ("refused", "failed", "incomplete") or (
@@ -60,14 +68,14 @@ class Job(Struct, kw_only=True, rename="camel", tag_field="kind"):
 
 
 class Repair(Job, kw_only=True, tag="repair"):
-    mends_one_log = True
+    mends_one_log = clears_hold = True
 
     for_upgrade: bool = False
     ignorable: list[str] = field(default_factory=list)
 
 
 class Salvage(Job, kw_only=True, tag="salvage"):
-    mends_one_log = True
+    mends_one_log = clears_hold = True
     for_upgrade: ClassVar[bool] = True
     ignorable: ClassVar[tuple[str, ...]] = ()
 
@@ -86,18 +94,18 @@ class Hide(Job, kw_only=True, tag="hide"):
 
 
 class GoingBack(Job, kw_only=True):
-    goes_back = True
+    goes_back = brings_back = True
 
     source: str = ""
     """The copy to restore, or the backup of the job to undo."""
     force: bool = False
-    seen: dict[str, str] | None = None
-    """With `force`: a digest of the work in each file when the user agreed to lose it."""
+    seen: list[str] | None = None
+    """With `force`: digests of the work that the user agreed to lose. Format 1 has none."""
 
 
 class Restore(GoingBack, kw_only=True, tag="restore"):
-    brings_back = True
-
+    deleted: bool = False
+    """The session was gone when the user asked, so bringing it back is what they meant."""
     new_id: str = ""
     """With one, the copy becomes a session of its own."""
 
@@ -111,7 +119,7 @@ class Restore(GoingBack, kw_only=True, tag="restore"):
 
 
 class RestoreAll(Job, kw_only=True, tag="restore-all"):
-    goes_back = brings_back = True
+    brings_back = True
 
     sessions: list[str] = field(default_factory=list)
     """Those that were missing or cut when the user asked."""
@@ -132,6 +140,8 @@ class Undo(GoingBack, kw_only=True, tag="undo"):
 
 
 class StoreRepair(Job, kw_only=True, tag="store"):
+    clears_hold = True
+
     convert: bool = False
     """Also bring a store that is wholly in the wrong encoding to the right one."""
     keep: str = ""
@@ -147,6 +157,8 @@ class StoreRepair(Job, kw_only=True, tag="store"):
 
 
 class Reclaim(Job, kw_only=True, tag="reclaim"):
+    clears_hold = True
+
     target: str = "cache"
     cache: CacheConfig | None = None
 
@@ -163,6 +175,10 @@ class Rebind(Job, kw_only=True, tag="rebind"):
     @property
     def variant(self) -> str:
         return f"{self.what} {self.old}"
+
+    @property
+    def move(self) -> audit.Move | None:
+        return audit.Move(self.old, self.new) if self.what == "folder" else None
 
 
 class Unknown(Job, kw_only=True, tag="unknown"):

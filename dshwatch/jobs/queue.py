@@ -1,4 +1,4 @@
-"""The durable queue. A job names an intent, and is planned afresh when it runs."""
+"""The durable queue of jobs, and what the daemon is not to queue again."""
 
 import contextlib
 import os
@@ -13,32 +13,22 @@ from msgspec import structs
 from dshwatch import jsontext
 from dshwatch.errors import DshwatchError
 from dshwatch.history import audit
+from dshwatch.history.places import Places
+from dshwatch.history.timeline import timeline
 from dshwatch.home.layout import Listing, read_folder
-from dshwatch.jobs import intents
-from dshwatch.jobs.intents import State
+from dshwatch.jobs.intents import WHOLE_TARGETS, AnyJob, Job, State, Unknown
 from dshwatch.platform.files import Stamp, private_folder, stamp_of
 from dshwatch.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 _ANY = "*"
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, state TEXT, body BLOB);
-CREATE UNIQUE INDEX IF NOT EXISTS one_each ON jobs (key) WHERE state = 'pending';
-CREATE TABLE IF NOT EXISTS holds (target BLOB PRIMARY KEY, signature TEXT);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-
-Kind = str
-
-
-def Job(kind, target, session=None, **options):  # type: ignore[no-untyped-def]
-    """Until every caller builds the types of `intents`."""
-    made = next(one for one in intents.AnyJob.__args__ if one.__struct_config__.tag == kind)
-    known = {name: value for name, value in options.items() if name in made.__struct_fields__}
-    return made(target=target, session=session, **known)
+_SCHEMA = (
+    "TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, state TEXT, body BLOB)",
+    "UNIQUE INDEX IF NOT EXISTS one_each ON jobs (key) WHERE state = 'pending'",
+    "TABLE IF NOT EXISTS holds (target BLOB PRIMARY KEY, signature TEXT)",
+    "TABLE IF NOT EXISTS unreported (id INTEGER PRIMARY KEY)",
+)
 
 
 def signature(stamp: Stamp | None) -> str:
@@ -47,13 +37,8 @@ def signature(stamp: Stamp | None) -> str:
 
 
 def _signature_now(target: str) -> str:
-    folder = read_folder(target, Listing()) if os.path.isabs(target) else None
+    folder = None if target in WHOLE_TARGETS else read_folder(target, Listing())
     return signature(stamp_of(folder.log) if folder else None)
-
-
-def _select(db: sqlite3.Connection, condition: str, *values: object) -> list[intents.Job]:
-    rows = db.execute(f"SELECT id, body FROM jobs WHERE {condition} ORDER BY id", values)
-    return [structs.replace(jsontext.load_as(body, intents.AnyJob), id=number) for number, body in rows]
 
 
 class _DamagedError(DshwatchError):
@@ -63,23 +48,68 @@ class _DamagedError(DshwatchError):
 class Queue:
     """It holds no connection between calls, so a long-lived process follows the file if that is replaced."""
 
-    def __init__(self, settings: Settings | Path) -> None:
-        state = settings if isinstance(settings, Path) else settings.state
-        self._state, self._path = state, state / "jobs.db"
+    def __init__(self, settings: Settings) -> None:
+        if isinstance(settings, Path):  # SHIM
+            settings = __import__("dshwatch.settings").settings.load_settings()  # SHIM
+        self._state, self._path = settings.state, settings.state / "jobs.db"
+        self._places = Places(settings)
         try:
             self.jobs()
         except _DamagedError as error:
             print(f"dshwatch: warning: {error}", file=sys.stderr)
 
+    def _stored(self, target: str) -> str:
+        return target if target in WHOLE_TARGETS else self._places.stored(target)
+
+    def _key(self, job: Job) -> bytes:
+        apart = job.roots if job.roots and job.roots.named and job.target in WHOLE_TARGETS else None
+        return jsontext.dumps([job.kind, self._stored(job.target), job.variant, apart])
+
+    def _encode(self, job: Job) -> bytes:
+        return jsontext.dumps(structs.replace(job, target=self._stored(job.target)))
+
+    def _decode(self, number: int, state: State, body: bytes) -> Job:
+        try:
+            job: Job = jsontext.load_as(body, AnyJob)  # type: ignore[arg-type]  # a union is no `type`
+        except (ValueError, TypeError):
+            return Unknown(id=number, state=state)
+        job.id, job.state = number, state
+        if job.target not in WHOLE_TARGETS:
+            job.roots = job.roots or self._places.roots_around(job.target)
+            job.target = self._places.path(job.target, job.roots)
+        return job
+
+    def _select(self, db: sqlite3.Connection, condition: str) -> list[Job]:
+        rows = db.execute(f"SELECT id, state, body FROM jobs WHERE {condition} ORDER BY id")
+        return [self._decode(*row) for row in rows]
+
+    def _upgrade(self, db: sqlite3.Connection) -> None:
+        """Format 1 stored whole paths."""
+        for job in self._select(db, "state = 'pending'"):
+            if not isinstance(job, Unknown):
+                values = self._key(job), self._encode(job), job.id
+                db.execute("UPDATE OR IGNORE jobs SET key = ?, body = ? WHERE id = ?", values)
+        for (old,) in db.execute("SELECT target FROM holds").fetchall():
+            if os.path.isabs(target := jsontext.load_as(old, str)):
+                new = jsontext.dumps(self._stored(self._places.path(target)))
+                db.execute("UPDATE OR REPLACE holds SET target = ? WHERE target = ?", (new, old))
+
     def _prepare(self, db: sqlite3.Connection) -> None:
+        if db.execute("PRAGMA user_version").fetchone()[0] == FORMAT:
+            return
+        db.execute("BEGIN IMMEDIATE")
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
             raise DshwatchError(f"{self._path} was written by a newer dshwatch")
-        if not version:
-            db.executescript(_SCHEMA)
-            if last := max((record.job or 0 for record in audit.read(self._state)), default=0):
-                # Job numbers in backups and the audit record must stay unique.
-                db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", (last,))
+        for statement in _SCHEMA:
+            db.execute(f"CREATE {statement}")
+        if version == 1:
+            self._upgrade(db)
+        elif not version and (last := timeline(self._state).last_job):
+            # Job numbers in backups and the audit record must stay unique.
+            db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", (last,))
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+        db.execute("COMMIT")
 
     @contextlib.contextmanager
     def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
@@ -89,8 +119,8 @@ class Queue:
                 self._prepare(db)
                 db.execute(f"BEGIN {mode}")
                 yield db
-        except (sqlite3.Error, ValueError) as error:
-            if not getattr(error, "sqlite_errorname", _DAMAGE[0]).startswith(_DAMAGE):
+        except sqlite3.Error as error:
+            if not getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
                 raise DshwatchError(f"the job queue {self._path} cannot be used: {error}") from error
             aside = self._path.rename(self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
             message = f"the job queue is damaged ({error}) and was moved to {aside}; backups are not affected"
@@ -100,41 +130,48 @@ class Queue:
     def may_have_changed(self, since: float) -> bool:
         """Cheaper than reading it. File times are coarse, hence the margin."""
         stamp = stamp_of(self._path)
-        return stamp is None or stamp.changed / 1e9 > since - 2
+        return stamp is None or stamp.modified / 1e9 > min(since, time.time()) - 2
 
-    def jobs(self, pending_only: bool = True) -> list[intents.Job]:
+    def jobs(self, pending_only: bool = True) -> list[Job]:
         with self._transaction("DEFERRED") as db:
-            return _select(db, "state = 'pending'" if pending_only else "1")
+            return self._select(db, "state = 'pending'" if pending_only else "1")
 
-    def is_pending(self, job: intents.Job) -> bool:
+    def is_pending(self, job: Job) -> bool:
         with self._transaction("DEFERRED") as db:
-            return bool(_select(db, "id = ? AND state = 'pending'", job.id))
+            return bool(
+                db.execute("SELECT 1 FROM jobs WHERE id = ? AND state = 'pending'", (job.id,)).fetchall()
+            )
 
-    def add(self, jobs: list[intents.Job]) -> None:
+    def add(self, jobs: list[Job]) -> None:
         """The user's own jobs. One that is pending already takes the new options."""
         with self._transaction() as db:
             for job in jobs:
                 self._insert(db, job)
 
-    def _insert(self, db: sqlite3.Connection, job: intents.Job) -> None:
-        job.id = db.execute(
-            "INSERT INTO jobs (key, state, body) VALUES (?, 'pending', ?) "
-            "ON CONFLICT (key) WHERE state = 'pending' DO UPDATE SET body = excluded.body RETURNING id",
-            (jsontext.dumps([job.kind, job.target, job.variant]), jsontext.dumps(job)),
-        ).fetchall()[0][0]
+    def _insert(self, db: sqlite3.Connection, job: Job) -> None:
+        job.roots = job.roots or self._places.roots
+        key, body = self._key(job), self._encode(job)
+        if twin := db.execute("SELECT id FROM jobs WHERE key = ? AND state = 'pending'", (key,)).fetchall():
+            job.id = twin[0][0]
+            db.execute("UPDATE jobs SET body = ? WHERE id = ?", (body, job.id))
+        else:
+            added = db.execute("INSERT INTO jobs (key, state, body) VALUES (?, 'pending', ?)", (key, body))
+            job.id = added.lastrowid or 0
 
-    def offer(self, offers: list[tuple[intents.Job, str]]) -> list[intents.Job]:
+    def offer(self, offers: list[tuple[Job, str]]) -> list[Job]:
         """The daemon's jobs, each with the signature of its target. Returns those that were queued.
 
         What the user cancelled, restored or undid, and what failed, waits until that signature changes.
         """
         taken = []
         with self._transaction() as db:
-            busy = {job.target for job in _select(db, "state = 'pending'")}
+            busy = {
+                job.target for job in self._select(db, "state = 'pending'") if not isinstance(job, Unknown)
+            }
             for job, seen in offers:
-                target = jsontext.dumps(job.target)
                 if job.target in busy:
                     continue
+                target = jsontext.dumps(self._stored(job.target))
                 db.execute(
                     "UPDATE holds SET signature = ? WHERE target = ? AND signature = ?",
                     (seen, target, _ANY),
@@ -146,15 +183,42 @@ class Queue:
                     taken.append(job)
         return taken
 
-    def finish(self, job: intents.Job, state: State, message: str) -> None:
+    def finish(self, job: Job, state: State, message: str) -> None:
         job.state, job.message = state, message
-        target = jsontext.dumps(job.target)
         with self._transaction() as db:
-            db.execute(
-                "UPDATE jobs SET state = ?, body = ? WHERE id = ?", (state, jsontext.dumps(job), job.id)
-            )
+            if isinstance(job, Unknown):  # its body stays, for a release that can read it
+                db.execute("UPDATE jobs SET state = ? WHERE id = ?", (state, job.id))
+                return
+            db.execute("UPDATE jobs SET state = ?, body = ? WHERE id = ?", (state, self._encode(job), job.id))
+            target = jsontext.dumps(self._stored(job.target))
             settled = state == "done" or (state == "unchanged" and not job.by_daemon)
-            if state == "dropped" or (settled and job.kind not in ("restore", "undo")):
+            if state == "dropped" or (settled and job.clears_hold):
                 db.execute("DELETE FROM holds WHERE target = ?", (target,))
-            else:
+            elif job.clears_hold or job.goes_back:
                 db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?)", (target, _signature_now(job.target)))
+
+    def report_later(self, jobs: list[Job]) -> None:
+        """These ended in a run that nobody watched."""
+        with self._transaction() as db:
+            db.executemany("INSERT OR IGNORE INTO unreported VALUES (?)", [(job.id,) for job in jobs])
+
+    def take_unreported(self) -> list[Job]:
+        """The jobs that ended in a run that nobody watched. Each is returned once."""
+        with self._transaction("DEFERRED") as db:
+            jobs = self._select(db, "id IN (SELECT id FROM unreported)")
+        if jobs:
+            with self._transaction() as db:
+                db.executemany("DELETE FROM unreported WHERE id = ?", [(job.id,) for job in jobs])
+        return jobs
+
+    def forget(self, session_id: str) -> None:
+        """Delete a session's jobs, pending ones too, and leave nothing of them in the file."""
+        with self._transaction() as db:
+            db.execute("PRAGMA secure_delete = ON")
+            gone = [(job.id,) for job in self._select(db, "1") if job.session == session_id]
+            db.executemany("DELETE FROM jobs WHERE id = ?", gone)
+            db.execute("COMMIT")
+            db.execute("VACUUM")
+        for aside in self._state.glob("jobs.db.damaged-*"):
+            if jsontext.dumps(session_id) in Path(aside).read_bytes():
+                aside.unlink()

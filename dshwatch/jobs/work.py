@@ -1,7 +1,6 @@
 """What preparing a job takes, and hands to the executor. Preparing changes nothing in the home."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from msgspec import Struct, field
 
@@ -22,7 +21,6 @@ class Work(Struct):
     message: str
     changes: list[Change] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
-    sample: Sample | None = None
     companions: Callable[[], list[Change]] = list
     """Changes to files that other jobs change too, and so are worked out at the last moment."""
     samples: list[Sample] = field(default_factory=list)
@@ -33,18 +31,25 @@ class Work(Struct):
     """Those of the log after the job."""
     incomplete: bool = False
     """It does only a part of what was asked, and its message says which."""
+    ends_losses: dict[str, int] = field(default_factory=dict)
+    """By session, the number of the known loss that it makes good."""
+    discards: list[str] = field(default_factory=list)
+    """For a forced job: digests of the work that it replaces."""
+
+
+def find_folder(scanner: Scanner, target: str, session_id: str | None) -> Folder | None:
+    """A session's folder as it is now, also if it has been moved from `target`."""
+    if target and (folder := read_folder(target, scanner.listing)):
+        return folder
+    for path in scanner.home.sessions.glob(f"*/{escape_id(session_id or '.')}"):
+        if not (path.is_symlink() or path.parent.is_symlink()) and (
+            folder := read_folder(str(path), scanner.listing)
+        ):
+            return folder
+    return None
 
 
 def locate(job: Job, scanner: Scanner) -> Folder:
-    """The job's session as it is now, also if a repair of the store has moved it."""
-    listing = scanner.listing
-    if folder := read_folder(job.target, listing):
+    if folder := find_folder(scanner, job.target, job.session):
         return folder
-    for path in scanner.home.sessions.glob(f"*/{escape_id(job.session or '.')}"):
-        if folder := read_folder(str(path), listing):
-            return folder
     raise GoneError("its log is gone")
-
-
-Prepare = Callable[[Job, Scanner, Path], Work]
-"""The path is a scratch folder of the job's own."""
