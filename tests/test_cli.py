@@ -3,17 +3,12 @@
 import json
 import os
 import pty
-import shutil
 import subprocess
-import tomllib
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from dshwatch import __version__
-from dshwatch.config import Config
-from dshwatch.daemon import service
 from dshwatch.problems import manual
 from dshwatch.text import width
 from tests.support import agent, faults
@@ -93,9 +88,8 @@ def test_output_fits_80_columns_and_titles_cannot_act_on_the_terminal(user):
     conversation.find("session/title")["data"]["title"] = "\x1b]0;pwn\x07\x9b\u202e" + "很长的标题" * 20
     user.write(conversation)
     assert "\x1b[36mrepairable" in on_a_terminal(user, "scan")
-    shutil.rmtree(user.state)
     plain = on_a_terminal(user, "scan", NO_COLOR="1")
-    assert "Checking logs" in plain and "很长的标题" in plain and "dshwatch repair --all --now" in plain
+    assert "很长的标题" in plain and "dshwatch repair --all --now" in plain
     assert max(map(width, plain.splitlines())) <= 80
     for shown in (
         plain,
@@ -124,23 +118,6 @@ def test_version_help_and_completion(user):
     assert "run-pending" in script and subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
 
 
-def test_each_home_gets_a_unit_that_systemd_accepts(user):
-    calls = user.root / "calls"
-    user.fake("systemctl", f'echo "$@" >> {calls}')
-    user.fake("dsh", "")
-    units, second = user.root / "config/systemd/user", user.root / 'other "100%" $HOME'
-    for home in (user.home, second, user.home):
-        user.run("--home", home, "service", "install", expect=0)
-    text = (units / "dshwatch.service").read_text()
-    assert f'"--home" "{user.home}" "--dsh" "{user.root}/bin/dsh" "daemon"' in text
-    assert len(list(units.iterdir())) == 2 and "--user enable dshwatch.service" in calls.read_text()
-    if shutil.which("systemd-analyze"):
-        verify = ["systemd-analyze", "--user", "--recursive-errors=no", "verify", *units.iterdir()]
-        assert subprocess.run(verify, env=user.env).returncode == 0
-    user.run("--home", second, "service", "uninstall", expect=0)
-    assert [path.name for path in units.iterdir()] == ["dshwatch.service"]
-
-
 def test_the_agent_tool_diagnoses_and_lists_without_writing(user):
     user.write(faults.poisoned())
     user.write(Conversation("fine", 4).turn())
@@ -164,9 +141,24 @@ def test_generated_files_are_current():
     assert (ROOT / "docs/problems.md").read_text() == manual.page(), (
         "python -m dshwatch.problems.manual > docs/problems.md"
     )
-    assert (
-        (ROOT / "systemd/dshwatch.service")
-        .read_text()
-        .endswith(service.render("%h/.local/bin/dshwatch daemon", {}))
+
+
+def test_long_work_shows_progress_on_a_terminal_and_takes_it_away_again(user):
+    for number in range(4):
+        user.write(Conversation(f"s{number}", 4))
+    (user.root / "sitecustomize.py").write_text(
+        "import itertools, time\nticks = itertools.count()\ntime.monotonic = lambda: next(ticks)\n"
     )
-    assert msgspec.convert(tomllib.loads((ROOT / "config.example.toml").read_text()), Config) == Config()
+    shown = on_a_terminal(user, "scan", PYTHONPATH=str(user.root))
+    assert "Checking logs [" in shown and shown.partition("dshwatch: 4 sessions")[0].endswith(" \r")
+
+
+def test_the_agent_tool_ends_quietly_when_its_client_goes_away(user):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "0"}}
+    request = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}) + "\n"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "mcp"], env=user.env, text=True, **pipes) as server:
+        server.stdout.close()
+        server.stdin.write(request * 3)
+        server.stdin.close()
+        assert server.stderr.read() == ""

@@ -6,6 +6,7 @@ import resource
 import pytest
 import zstandard
 
+from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.cache.survey import survey_home
 from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import load_settings
@@ -96,7 +97,7 @@ def test_a_folder_that_cannot_be_read_is_reported_and_stops_a_reclaim(user, sett
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", refuse)
-    report = Scanner(settings).report()
+    report = Diagnosis(settings).report()
     assert [(check.code, check.path) for check in report.store.checks] == [("folder-unreadable", str(locked))]
     survey = survey_home(Scanner(settings), settings.config.cache)
     assert survey.orphans == [] and not survey.guards[0].passes
@@ -104,6 +105,6 @@ def test_a_folder_that_cannot_be_read_is_reported_and_stops_a_reclaim(user, sett
 
 def test_a_log_that_vanishes_during_a_scan_is_left_out(user, settings):
     path = user.write(Conversation("gone", 4).turn())
-    scanner = Scanner(settings)
+    diagnosis = Diagnosis(settings)
     path.unlink()
-    assert scanner.report().sessions == []
+    assert diagnosis.report().sessions == []

@@ -45,3 +45,9 @@ def test_the_unit_runs_a_command_that_works(user):
 
 def test_the_skill_is_shipped(user):
     assert "$DSH_SESSION_ID" in user.run("mcp", "--print-skill", expect=0).stdout
+
+
+def test_the_bare_command_scans_or_without_a_harness_gives_the_tour(user):
+    assert "0 sessions" in user.run(expect=0).stdout
+    del user.env["DSH_HOME"]
+    assert "throwaway home" in user.run(expect=0).stdout

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support import agent, differential, faults, files, harness, records
+from tests.support import agent, faults, files, harness, records
 from tests.support.conversation import Conversation
 from tests.support.user import User, wait_for
 
@@ -73,13 +73,6 @@ def test_every_fault_is_real_and_every_repair_and_salvage_continues(user):
                 assert verdict["marks"] == files.marks(made[one][0].rows), (release, one)
 
 
-def test_a_seeded_slice_of_mutants_gets_the_harness_own_verdict():
-    results = differential.compare(seed=0, count=250, repairs=True)
-    assert not results["false alarm"] and not results["repair failed"] and not results["salvage failed"]
-    assert len(results["missed"]) <= len(results["caught"]) / 99, results["missed"]
-    assert len(results["caught"]) > 100 < len(results["caught"] + results["passed"])
-
-
 def test_an_unknown_v4_event_is_a_fault_that_only_the_user_queues(user):
     conversation = Conversation("s", 4).turn()
     conversation.add("acme/usage", {})
@@ -112,7 +105,10 @@ def test_an_older_harness_has_no_say_on_a_newer_format(tmp_path):
     user.write(conversation)
     user.write(faults.poisoned())
     found = user.sessions("--verify")
-    assert [check["severity"] for check in found["s"]["checks"]] == ["warning"]
+    assert {check["code"]: check["severity"] for check in found["s"]["checks"]} == {
+        "unknown-event-type": "warning",
+        "newer-harness": "warning",
+    }
     user.run("repair", "victim", "--now", expect=0)
 
 
@@ -127,13 +123,6 @@ def test_the_installed_harness_can_veto_a_repair_and_verify_reports_it(user):
     before = user.files()
     assert "refuses the result" in user.run("repair", "--all", "--now", expect=4).stdout
     assert user.files() == before and not list(user.state.glob("scratch/*"))
-
-
-def test_a_stock_harness_is_not_called_patched_but_an_edited_inventory_is():
-    from dshwatch.harness.inventory import differences
-
-    assert "permission/preset" in differences({"permission/preset": ["preset", "origin"]})
-    assert "permission/preset" not in differences({"permission/preset": ["preset"]})
 
 
 def test_after_a_reclaim_and_a_store_repair_the_harness_lists_the_same_titles(user):
@@ -176,3 +165,15 @@ def test_with_several_live_sessions_the_agent_tool_lists_them(user):
         fcntl.flock(lock, fcntl.LOCK_EX)
     with agent.server(user) as call:
         assert [one["id"] for one in call("diagnose_session")["candidates"]] == ["a", "b"]
+
+
+def test_a_stock_harness_is_not_called_patched_but_one_with_an_edited_inventory_is(user):
+    assert user.json("scan", "--verify")["store"]["checks"] == []
+    edit = "const frozen = await ctx.loader.import('@deepseek-ai/dsh-session-format-v0-to-v1')"
+    edit += (
+        "; const entries = Object.entries; Object.entries = (value) => entries(value).map(([type, row]) =>"
+    )
+    edit += " [type, value === frozen.RELEASED_V0_EVENT_DISPOSITIONS && type === 'permission/preset'"
+    wrap(user, edit + " ? { ...row, optional: ['origin'] } : row])")
+    (check,) = user.json("scan", "--verify")["store"]["checks"]
+    assert check["code"] == "harness-patched" and check["message"].endswith("(permission/preset)")

@@ -24,8 +24,18 @@ def frames(rows, batch=4):
     return [frame(rows[:1]), *(frame(rows[at : at + batch]) for at in range(1, len(rows), batch))]
 
 
-def log_path(home, header, project="--tmp--"):
-    folder = re.sub(r"[^A-Za-z0-9._-]", lambda found: f"~{ord(found[0]):04X}", header["id"])
+def _escaped(name):
+    return re.sub(r"[^A-Za-z0-9._-]", lambda found: f"~{ord(found[0]):04X}", name)
+
+
+def log_path(home, header, project=None):
+    cwd, folder = header.get("cwd"), _escaped(header["id"])
+    if not project:
+        project = (
+            f"--{_escaped(re.sub(r'[/:]+', '-', cwd.replace(chr(92), '/'))).lstrip('-')}--"
+            if isinstance(cwd, str)
+            else "_no-cwd"
+        )
     infix = f".v{header['version']}" if header["version"] else ""
     return Path(home, "sessions", project, folder, f"session{infix}.jsonl.zstd")
 
