@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dshwatch.platform import shell
 from dshwatch.problems.codes import Code
-from dshwatch.scan.report import Check, Report, Session
+from dshwatch.scan.report import Check, Report, Session, command_on
 
 Kind = Literal["repair", "salvage", "restore", "hide", "rebind", "dismiss", "show", "list", "report", "shell"]
 """The dshwatch command that it runs, or `shell` for a command of the system's."""
@@ -43,8 +43,7 @@ def _action(*words: str, purpose: str = "") -> Action:
 
 
 def _on(session: Session, verb: str, *flags: str, purpose: str = "") -> Action:
-    words = (*flags, "--", session.id) if session.id.startswith("-") else (session.id, *flags)
-    return _action("dshwatch", verb, *words, purpose=purpose)
+    return _action(*command_on(verb, session.id, *flags), purpose=purpose)
 
 
 def fixes(checks: list[Check]) -> list[Action]:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from dshwatch.api.naming import SeveralMatchError, matching
 from dshwatch.errors import UsageError
 from dshwatch.formats.traits import TRAITS
-from dshwatch.history.mirror import Mirror
+from dshwatch.history.mirror import Deleted, Mirror
 from dshwatch.home.activity import Activity
 from dshwatch.home.layout import Folder
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding
-from dshwatch.scan.report import Check, Report, Session, Store, worst
+from dshwatch.scan.report import Check, Report, Session, Store, command_on, worst
 from dshwatch.scan.scanner import Progress, Scanner
 from dshwatch.settings import Settings
 from dshwatch.store.presets import missing_presets
@@ -60,37 +60,38 @@ class Diagnosis:
     def deleted(self) -> list[Session]:
         """Those that the mirror can still bring back."""
         gone = Mirror(self.settings).deleted(self.scanner.listing)
-        present = {folder.id for folder in self.scanner.listing.folders.values()} if gone else set()
-        return [
-            Session(
-                id=one.id,
-                path=str(self.settings.home.sessions / one.place),
-                format=one.format,
-                title=one.title,
-                event_count=one.events,
-                max_seq=one.events - 1,
-                checks=[
-                    Check.of(
-                        Finding(Code.SESSION_DELETED, f"until {local_time(one.expires_at)}"),
-                        "info",
-                        fix=("dshwatch", "restore", one.id, "--now"),
-                    )
-                ],
-                cwd=one.cwd,
-                updated_at=iso_time(one.updated_at),
-                bytes=one.size,
-                parent=one.parent,
-                deleted=True,
-            )
-            for one in gone
-            if one.id not in present
-        ]
+        if not gone:
+            return []
+        from dshwatch.history.copies import Copies
+
+        copies = Copies(self.settings)
+        return [self._as_session(one, copies.is_dismissed(one.id)) for one in gone]
+
+    def _as_session(self, gone: Deleted, dismissed: bool) -> Session:
+        finding = Finding(Code.SESSION_DELETED, f"until {local_time(gone.expires_at)}")
+        return Session(
+            id=gone.id,
+            path=str(self.settings.home.sessions / gone.place),
+            format=gone.format,
+            title=gone.title,
+            event_count=gone.events,
+            max_seq=gone.events - 1,
+            checks=[]
+            if dismissed
+            else [Check.of(finding, "info", fix=command_on("restore", gone.id, "--now"))],
+            cwd=gone.cwd,
+            updated_at=iso_time(gone.updated_at),
+            bytes=gone.size,
+            parent=gone.parent,
+            subagent=gone.subagent,
+            deleted=True,
+        )
 
     def report(self) -> Report:
         """On every session that is in the home."""
         if self._whole is None:
             self._whole = self.report_on(None)
-            self._whole.deleted = len(self.deleted)
+            self._whole.deleted = sum(bool(session.checks) for session in self.deleted)
         return self._whole
 
     def report_on(self, folders: list[Folder] | None) -> Report:

@@ -30,13 +30,7 @@ class Request(Struct):
 
 
 def _is_for_store_job(check: Check) -> bool:
-    return (
-        check.severity == "repairable"
-        and not check.needs_consent
-        and not getattr(
-            check.problem, "mended_with_log", check.code in ("session-hidden", "retired-header-field")
-        )
-    )
+    return check.severity == "repairable" and not check.needs_consent and not check.problem.mended_with_log
 
 
 def _needs_log_repair(session: Session) -> bool:
@@ -73,7 +67,7 @@ def _why_no_repair(session: Session) -> Declined:
         return Declined(session, f"it cannot be repaired without loss: {session.obstacle}")
     if session.broken:
         return Declined(session, next(check.message for check in session.checks if check.broken))
-    if unchecked := [check for check in session.checks if getattr(check.problem, "unchecked", False)]:
+    if unchecked := [check for check in session.checks if check.problem.unchecked]:
         return Declined(session, unchecked[0].message)
     if beyond := [check for check in session.checks if check.fix and check.severity == "warning"]:
         return Declined(session, f"a repair does not help here. {beyond[0].message}")

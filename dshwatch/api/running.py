@@ -41,7 +41,7 @@ class Preview(Struct):
 def preview(settings: Settings, jobs: list[Job], progress: Progress | None = None) -> Iterator[Preview]:
     from dshwatch.jobs.executor import rehearse
 
-    for job, work, refused in rehearse(settings, jobs):
+    for job, work, refused in rehearse(settings, jobs, progress):
         files = [
             FileChange(str(one.path), "remove" if one.content is None else "write") for one in work.changes
         ]
@@ -100,7 +100,7 @@ def run(
     queue = Queue(settings)
     while True:
         try:
-            return executor.run_pending(settings, queue, finished, other_run, only)
+            return executor.run_pending(settings, queue, finished, other_run, only, progress, unwatched)
         except HarnessRunningError as error:
             if not wait_for_harness:
                 raise

@@ -16,6 +16,7 @@ from dshwatch.harness.releases import find_program, release_order, version_besid
 from dshwatch.index import Index
 from dshwatch.problems.catalogue import REFERENCE_RELEASE
 from dshwatch.problems.findings import Outcome, Unknown
+from dshwatch.problems.variants import Variant
 from dshwatch.settings import Settings
 
 if TYPE_CHECKING:
@@ -81,6 +82,10 @@ class InstalledHarness:
     def _is_current(self) -> bool:
         """It is the release whose rules we have, or a later one."""
         return release_order(self.version or "") >= release_order(REFERENCE_RELEASE)
+
+    @property
+    def _is_later(self) -> bool:
+        return release_order(self.version or "") > release_order(REFERENCE_RELEASE)
 
     def describe(self) -> str:
         if not self._is_current:
@@ -187,7 +192,8 @@ class InstalledHarness:
 
     def learn(self, logs: dict[str, Outcome]) -> None:
         """Have the harness load the logs with unknown or later things that it has not judged yet."""
-        wanted = {path: questions for path, outcome in logs.items() if (questions := _questions(outcome))}
+        asked = {path: one for path, one in logs.items() if not one.newer or self._is_later}
+        wanted = {path: questions for path, outcome in asked.items() if (questions := _questions(outcome))}
         if not wanted or self.why_no_say() or not self._abilities:
             return
         from dshwatch.harness.probe import Sample
@@ -209,7 +215,9 @@ class InstalledHarness:
 
     def opens_newer(self, path: str, outcome: Outcome) -> bool | None:
         """Whether it loads a log that a later release wrote. None if there is no telling."""
-        if self.reads(outcome.format) is False:
+        if not any(one.variant == Variant.NEWER_REFUSED for one in outcome.findings):
+            return self.reads(outcome.format)
+        if self.version and not self._is_later:
             return False
         if not self._learn_abilities() or not self._abilities:
             return None
@@ -221,7 +229,7 @@ class InstalledHarness:
         if self.why_no_say() or not self._abilities:
             return None
         if unknown.kind == "use":  # only running a turn would show it
-            return None if release_order(self.version or "") > release_order(REFERENCE_RELEASE) else False
+            return None if self._is_later else False
         if unknown.kind == "type":
             return unknown.name in self._abilities.types
         return self._abilities.accepts.get(str(unknown)) or (None if self.unasked else False)

@@ -60,6 +60,6 @@ OF_SESSIONS = [
         "warning",
         _ALL,
         "A bug in dshwatch kept it from checking this log, which may well be sound. Please report it.",
-        # TEMP unchecked=True,
+        unchecked=True,
     ),
 ]

@@ -16,7 +16,7 @@ from dshwatch.scan.circumstances import Circumstances
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.images import Images
 from dshwatch.scan.prospects import Prospect, Prospects
-from dshwatch.scan.report import Check, RepairPlan, Session, Severity, worst
+from dshwatch.scan.report import Check, RepairPlan, Session, Severity, command_on, worst
 from dshwatch.settings import Settings
 from dshwatch.text import iso_time
 
@@ -87,7 +87,7 @@ class Assessor:
         session.obstacle, session.needs_consent = prospect.obstacle, prospect.needs_consent
         images = self._judge_images(session, outcome)
         broken: Severity = "blocked" if session.obstacle else "repairable"
-        older = ("dshwatch", "restore", session.id, "--as-new", "--now")
+        older = command_on("restore", session.id, "--as-new", "--now")
         for finding in [*outcome.findings, *images]:
             if finding in faults or finding in images:
                 offers_older = session.obstacle and prospect.has_older and finding.content_gone
@@ -121,7 +121,7 @@ class Assessor:
         if self._harness.knows(finding.unknown):
             return None
         why = self._harness.why_no_say() or "the installed harness cannot tell"
-        marks = ("dshwatch", "repair", session.id, "--ignorable", finding.detail, "--now")
+        marks = command_on("repair", session.id, "--ignorable", finding.detail, "--now")
         remark = f"a newer harness may know it, and {why}"
         if finding.code != Code.UNKNOWN_EVENT_TYPE:
             return Check.of(finding, "warning", remark)

@@ -10,7 +10,7 @@ from dshwatch.history.losses import Loss
 from dshwatch.home.layout import Folder
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
-from dshwatch.scan.report import Check, Session
+from dshwatch.scan.report import Check, Session, command_on
 from dshwatch.settings import Settings
 from dshwatch.text import local_time, plural
 
@@ -52,24 +52,22 @@ class Circumstances:
         if refusal.is_stuck(self._copies.mended_through(session.id)):
             seqs = refusal.suspects[:50]
             finding = Finding(Code.SESSION_STUCK, count=len(refusal.suspects), seqs=seqs, quote=refusal.error)
-            fix = ("dshwatch", "hide", session.id, str(seqs[0]), "--dry-run") if seqs else ()
+            fix = command_on("hide", session.id, str(seqs[0]), "--dry-run") if seqs else ()
             yield Check.of(finding, "warning", fix=fix)
 
     def of_loss(self, session: Session, folder: Folder, loss: Loss) -> Check:
         detail = f"{plural(loss.missing, 'event')} of {loss.events} went missing by {local_time(loss.time)}"
+        finding = Finding(Code.EVENTS_LOST, detail)
+        if session.broken:
+            return Check.of(finding, "warning")
+        earlier = (copy for copy in self._copies.of(folder.id) if copy.kind not in ("mirror", "foreign"))
         kept = bool(loss.copy) or any(
-            copy.kind != "mirror"
-            and copy.size > 0
-            and copy.time <= loss.time
-            and (copy.kind == "checkpoint" or copy.size >= loss.size > 0)
-            for copy in self._copies.of(folder.id)
+            copy.time <= loss.time and copy.size > session.bytes for copy in earlier
         )
-        as_new = session.event_count > loss.left or not kept
-        fix = ("dshwatch", "restore", session.id, *["--as-new"] * as_new, "--now")
-        if session.broken or not (kept or len(folder.names) > 1):
-            remark = "" if kept or session.severity == "repairable" else "dshwatch has no copy of them"
-            return Check.of(Finding(Code.EVENTS_LOST, detail), "warning", remark)
-        return Check.of(Finding(Code.EVENTS_LOST, detail), "warning", fix=fix)
+        if not kept and len(folder.names) == 1:
+            return Check.of(finding, "warning", "dshwatch knows of no copy that has them")
+        beside = ["--as-new"] if session.event_count > loss.left or not kept else []
+        return Check.of(finding, "warning", fix=command_on("restore", session.id, *beside, "--now"))
 
     def of_release(self, path: str, outcome: Outcome) -> Iterator[Check]:
         """A release later than the installed one wrote it. That matters only if this one cannot open it."""

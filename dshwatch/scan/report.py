@@ -142,6 +142,14 @@ class Report(Struct):
         return self.store.severity in BROKEN or any(session.broken for session in self.sessions)
 
 
+def command_on(verb: str, session_id: str, *more: str) -> tuple[str, ...]:
+    """The words of a command on one session. In `more`, any further arguments come before the flags."""
+    if not session_id.startswith("-"):
+        return "dshwatch", verb, session_id, *more
+    flags = next((at for at, word in enumerate(more) if word.startswith("-")), len(more))
+    return "dshwatch", verb, *more[flags:], "--", session_id, *more[:flags]
+
+
 def worst(checks: Iterable[Check]) -> Severity:
     present = {check.severity for check in checks}
     return next((severity for severity in reversed(SEVERITIES) if severity in present), "healthy")

@@ -13,7 +13,6 @@ from dshwatch.scan.losses import LossDetector
 from dshwatch.scan.report import Session
 from dshwatch.settings import Settings
 
-OWN_INODES = "own-inodes"
 _WORTH_A_POOL = 2_000_000
 _SAVE_EVERY = 200
 

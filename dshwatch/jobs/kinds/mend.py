@@ -35,7 +35,7 @@ class Mending:
         follower = Follower(self.log)
         follower.advance()
         self._stamp, self.before = follower.reader.stamp, follower.outcome()
-        if unchecked := [one for one in self.before.findings if getattr(one.problem, "unchecked", False)]:
+        if unchecked := [one for one in self.before.findings if one.problem.unchecked]:
             raise RefusedError(f"it is never changed: {unchecked[0].problem.explanation}")
         self._outside = scanner.assessor.prospects.outside
         self.basis = basis_for(self.folder, self.before, self._outside, scratch, self._salvage)
