@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -126,9 +127,9 @@ def _storage_of(root: Path, profile: Profile) -> Storage:
     )
 
 
-def storages_of(root: Path) -> list[Storage]:
+def storages_of(root: Path, patches: Sequence[Path] = ()) -> list[Storage]:
     """One for each profile, the most likely first."""
-    return [_storage_of(root, profile) for profile in read_profiles(root)]
+    return [_storage_of(root, profile) for profile in read_profiles(root, patches)]
 
 
 def sharing(storages: list[Storage], sessions: Path) -> list[Storage]:

@@ -1,12 +1,14 @@
 """The harness's profiles, and the plugin rows that each one's config layers add up to.
 
 Later layers patch earlier ones: the bundles that the profile's package.json names, the profile's own
-cordis.patch.yml, then the home's. What `--patch` adds cannot be seen.
+cordis.patch.yml, then the home's. Last come the files that `--patch` names, which only a running
+harness shows.
 """
 
 import functools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -191,7 +193,7 @@ def _manifest_member(folder: Path, section: str, member: str) -> Any:
         return None
 
 
-def read_profile(root: Path, name: str) -> Profile:
+def read_profile(root: Path, name: str, patches: Sequence[Path] = ()) -> Profile:
     """One that has no usable list of bundles gets those with which the harness would create it."""
     folder, profile = root / "profiles" / name, Profile(name)
     bundles = _manifest_member(folder, "profile", "bundles")
@@ -201,8 +203,8 @@ def read_profile(root: Path, name: str) -> Profile:
     composer = _Composer(profile)
     for bundle in bundles:
         composer.apply_bundle(str(bundle), folder)
-    composer.apply_file(folder / PATCH_NAME)
-    composer.apply_file(root / PATCH_NAME)
+    for path in (folder / PATCH_NAME, root / PATCH_NAME, *patches):
+        composer.apply_file(path)
     return profile
 
 
@@ -221,11 +223,11 @@ def profile_names(root: Path) -> list[str]:
     return [name for name in SHIPPED_PROFILES if name in found] + sorted(found - SHIPPED_PROFILES.keys())
 
 
-def read_profiles(root: Path) -> list[Profile]:
+def read_profiles(root: Path, patches: Sequence[Path] = ()) -> list[Profile]:
     """If the home has no shipped profile yet, the one that `dsh web` would create comes first."""
     names = profile_names(root)
-    profiles = [read_profile(root, name) for name in names]
+    profiles = [read_profile(root, name, patches) for name in names]
     if not SHIPPED_PROFILES.keys() & set(names):
-        profiles.insert(0, read_profile(root, "web"))
+        profiles.insert(0, read_profile(root, "web", patches))
         profiles[0].implied = True
     return profiles

@@ -8,7 +8,6 @@ from dshwatch.home.layout import Home
 from dshwatch.home.profiles import MANIFEST_NAME, profile_names, read_config_file
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Check
-from dshwatch.store.access import denial
 from dshwatch.store.checks import store_check
 
 
@@ -20,8 +19,7 @@ def review_manifests(home: Home) -> tuple[list[Check], dict[Path, bytes]]:
         try:
             data = read_config_file(path)
         except PermissionError:
-            checks.append(denial(str(path), str(path.parent)))
-            continue
+            continue  # that is a check of access
         except (OSError, ValueError) as error:
             checks.append(store_check(Code.NOT_CHECKED, "warning", path, explain(error)))
             continue
