@@ -37,7 +37,7 @@ def held_of(settings: Settings, name: str) -> Held:
     settings.require_known()
     copies, listing = Copies(settings), walk(settings.home.sessions)
     present = {folder.id for folder in listing.folders.values()}
-    audited = {record.session for record in audit.read(settings.state) if record.session}
+    audited = {record.session for record in audit.read(settings.state, brief=True) if record.session}
     backups = copies.backups.catalogue().backups
     records = (Path(saved.path) for one in backups for saved in one.files if saved.packed)
     session_id = session_named(

@@ -10,11 +10,12 @@ from msgspec import structs
 from dshwatch.api.remembered import session_named
 from dshwatch.errors import RefusedError, UsageError
 from dshwatch.history import undoing
+from dshwatch.history.audit import Brief
 from dshwatch.history.backups import Backups
 from dshwatch.history.copies import Copies, earlier_files
 from dshwatch.history.losses import Losses
 from dshwatch.history.manifest import CHECKPOINT, Backup
-from dshwatch.history.timeline import Deed, timeline
+from dshwatch.history.timeline import timeline
 from dshwatch.home.layout import Folder
 from dshwatch.jobs import choice
 from dshwatch.jobs.consent import UNSEEN
@@ -173,7 +174,7 @@ def restore_all(
     return [*([RestoreAll(sessions=deleted)] if missing else []), *_with_consent(settings, cut)]
 
 
-def _undo_job(deed: Deed, backup: Backup | None, force: bool) -> Undo:
+def _undo_job(deed: Brief, backup: Backup | None, force: bool) -> Undo:
     job = Undo(session=deed.session, source=deed.backup or "", force=force)
     if backup:
         job.roots = backup.roots

@@ -216,9 +216,10 @@ def dismiss(settings: Settings, names: Collection[str] | None) -> list[str]:
     return ids
 
 
-def audit_records(settings: Settings, name: str | None = None) -> list[audit.Record]:
+def audit_records(settings: Settings, name: str | None = None, brief: bool = False) -> list[audit.Record]:
+    """`brief` leaves out files and edits."""
     settings.require_known()
-    records, places = list(audit.read(settings.state)), Places(settings)
+    records, places = list(audit.read(settings.state, brief)), Places(settings)
     if name:
         session_id = match_id(name, (record.session for record in records if record.session))
         records = [record for record in records if session_id and record.session == session_id]

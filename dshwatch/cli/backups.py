@@ -115,7 +115,7 @@ def forget(settings: Settings, args: Namespace) -> int:
 
 
 def show_audit(settings: Settings, args: Namespace) -> int:
-    records = history.audit_records(settings, args.id)
+    records = history.audit_records(settings, args.id, brief=not args.json)
     if args.json:
         emit({"records": records})
         return 0

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from dshwatch import jsontext
 from dshwatch.platform import files
@@ -26,17 +26,15 @@ class Move(Struct, frozen=True):
     new: str
 
 
-class Record(Struct):
+class Brief(Struct):
+    """A record without its bulk."""
+
     action: str
     outcome: str
     message: str
     job: int | None = None
     session: str | None = None
     backup: str | None = None
-    files: list[str] = field(default_factory=list)
-    """As stored paths."""
-    edits: list[Any] = field(default_factory=list)
-    """What a repair did to each row, with all that it took out."""
     time: str = field(default_factory=now)
     run: str = ""
     """The same for all jobs of one run."""
@@ -46,6 +44,13 @@ class Record(Struct):
     """Those of the log after the job."""
     move: Move | None = None
     version: int = FORMAT
+
+
+class Record(Brief):
+    files: list[str] = field(default_factory=list)
+    """As stored paths."""
+    edits: list[Any] = field(default_factory=list)
+    """What a repair did to each row, with all that it took out."""
 
 
 def path_in(state: Path) -> Path:
@@ -61,14 +66,17 @@ def append(state: Path, *records: Record) -> None:
         files.sync(file)
 
 
-def read(state: Path) -> Iterator[Record]:
+def read(state: Path, brief: bool = False) -> Iterator[Record]:
+    """`brief` leaves out files and edits, which can be most of the file."""
     if not (path := path_in(state)).exists():
         return
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                if not line.isspace():
-                    yield jsontext.load_as(line, Record)
+                if line.isspace():
+                    continue
+                record = jsontext.load_as(line, Brief if brief else Record)
+                yield record if isinstance(record, Record) else Record(*structs.astuple(record))
             except ValueError:
                 yield Record("unknown", "unreadable", f"line {number} of {path} is damaged", time="")
 

@@ -2,44 +2,27 @@
 
 from pathlib import Path
 
-from msgspec import Struct
-
 from dshwatch import jsontext
 from dshwatch.history import audit
-from dshwatch.history.audit import Move
+from dshwatch.history.audit import Brief
 
 DISMISS = "dismiss"
 _TOOK_EFFECT = ("done", "incomplete", "unchanged")
-
-
-class Deed(Struct):
-    """An audit record, without its bulk."""
-
-    action: str
-    outcome: str
-    time: str = ""
-    job: int | None = None
-    session: str | None = None
-    backup: str | None = None
-    run: str = ""
-    reverses: str | None = None
-    events: int | None = None
-    move: Move | None = None
 
 
 class Timeline:
     def __init__(self, state: Path) -> None:
         self._path = audit.path_in(state)
         self._read_to, self._last_line = 0, b""
-        self.deeds: list[Deed] = []
+        self.deeds: list[Brief] = []
         """Those of jobs that took effect."""
         self.last_job = 0
         self.endings: set[tuple[str | None, str]] = set()
         """Each backup, with the outcomes that are recorded for it."""
         self.dismissed: dict[str, str] = {}
         """When the user last accepted the loss of a session that no job has changed since."""
-        self.by_session: dict[str, list[Deed]] = {}
-        self._moves: list[Deed] = []
+        self.by_session: dict[str, list[Brief]] = {}
+        self._moves: list[Brief] = []
         self._undone: set[str] | None = None
 
     def _catch_up(self) -> bool:
@@ -59,7 +42,7 @@ class Timeline:
 
     def _add(self, line: bytes) -> bool:
         try:
-            deed = jsontext.load_as(line, Deed)
+            deed = jsontext.load_as(line, Brief)
         except ValueError:
             return False
         self.last_job = max(self.last_job, deed.job or 0)
@@ -75,16 +58,16 @@ class Timeline:
             self.dismissed[deed.session] = deed.time
         return True
 
-    def in_force(self, deed: Deed) -> bool:
+    def in_force(self, deed: Brief) -> bool:
         if self._undone is None:
             self._undone = undone(self.deeds)
         return deed.backup not in self._undone
 
-    def moves(self) -> list[Deed]:
+    def moves(self) -> list[Brief]:
         return [deed for deed in self._moves if self.in_force(deed)]
 
 
-def undone(deeds: list[Deed]) -> set[str]:
+def undone(deeds: list[Brief]) -> set[str]:
     """The backups of the jobs that are undone. An undo that was itself undone does not count."""
     found: set[str] = set()
     reverses: dict[str | None, str] = {}

@@ -5,9 +5,10 @@ import heapq
 from msgspec import structs
 
 from dshwatch.errors import RefusedError, UsageError
+from dshwatch.history.audit import Brief
 from dshwatch.history.backups import Catalogue
 from dshwatch.history.manifest import Backup
-from dshwatch.history.timeline import Deed, Timeline, undone
+from dshwatch.history.timeline import Timeline, undone
 
 _UNDO = "undo"
 _BY_NUMBER = "`dshwatch undo JOB` reverses another job, and `dshwatch audit` lists them"
@@ -17,15 +18,15 @@ def _effects(backup: Backup, reverse: bool = False) -> set[tuple[str, str | None
     return {(one.path, one.before if reverse else one.after) for one in backup.files if not one.companion}
 
 
-def _deeds(past: Timeline, catalogue: Catalogue) -> list[Deed]:
+def _deeds(past: Timeline, catalogue: Catalogue) -> list[Brief]:
     """The audit record gives the order, and knows of backups that are gone. Manifests fill its gaps."""
     by_id, audited = {one.id: one for one in catalogue.backups}, {deed.backup for deed in past.deeds}
     unaudited = [
-        Deed(one.reason, "done", one.time, one.job, one.session, one.id, one.run, one.reverses)
+        Brief(one.reason, "done", "", one.job, one.session, one.id, one.time, one.run, one.reverses)
         for one in catalogue.backups
         if one.job and one.applied and one.id not in audited
     ]
-    deeds: list[Deed] = []
+    deeds: list[Brief] = []
     writers: dict[tuple[str, str | None], str] = {}
     for deed in heapq.merge(past.deeds, unaudited, key=lambda deed: (deed.backup or "")[:15]):
         if (backup := by_id.get(deed.backup or "")) and backup.version == 1:
@@ -38,19 +39,19 @@ def _deeds(past: Timeline, catalogue: Catalogue) -> list[Deed]:
     return deeds
 
 
-def of_job(past: Timeline, catalogue: Catalogue, number: int) -> list[Deed]:
+def of_job(past: Timeline, catalogue: Catalogue, number: int) -> list[Brief]:
     if deeds := [deed for deed in _deeds(past, catalogue) if deed.job == number and deed.backup]:
         return deeds[-1:]
     complaints = [damaged.complaint for damaged in catalogue.damaged]
     raise UsageError("; ".join([f"job {number} left no backup to return to", *complaints]))
 
 
-def of_last_run(past: Timeline, catalogue: Catalogue) -> list[Deed]:
+def of_last_run(past: Timeline, catalogue: Catalogue) -> list[Brief]:
     """What is still in force of the last run that changed anything, newest first. Undos are passed over."""
     deeds = _deeds(past, catalogue)
     reversed_already = undone(deeds)
     kept = {one.id for one in catalogue.backups} | {one.folder.name for one in catalogue.damaged}
-    runs: dict[str, list[Deed]] = {}
+    runs: dict[str, list[Brief]] = {}
     for deed in reversed(deeds):
         if deed.backup and deed.action != _UNDO:
             runs.setdefault(deed.run or deed.backup, []).append(deed)

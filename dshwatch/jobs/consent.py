@@ -10,6 +10,7 @@ from dshwatch.errors import RefusedError
 from dshwatch.history.manifest import mark_of
 from dshwatch.home.layout import generation
 from dshwatch.jobs.intents import GoingBack
+from dshwatch.jobs.work import NeedsForceError
 from dshwatch.logs.compare import work_in
 
 FORCE = "--force does it all the same, and backs up what it replaces"
@@ -32,7 +33,7 @@ class Consent:
     def require(self, path: Path, refusal: Callable[[], str]) -> None:
         """The job is about to replace or remove work in this file."""
         if not self._job.force:
-            raise RefusedError(refusal())
+            raise NeedsForceError(refusal())
         self.discards.append(digest := _digest(path))
         if self._job.seen is None:
             queued = datetime.fromisoformat(self._job.queued).timestamp()

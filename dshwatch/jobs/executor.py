@@ -20,7 +20,7 @@ from dshwatch.jobs.changeset import Writer
 from dshwatch.jobs.intents import Job, State, StoreRepair, Undo, Unknown
 from dshwatch.jobs.journal import Journal
 from dshwatch.jobs.queue import Queue
-from dshwatch.jobs.work import GoneError, Work
+from dshwatch.jobs.work import GoneError, NeedsForceError, Work
 from dshwatch.scan.scanner import Progress, Scanner
 from dshwatch.scratch import scratch_folder
 from dshwatch.settings import Settings
@@ -270,7 +270,7 @@ def rehearse(
             try:
                 work = _prepare(job, sites.of(job.roots).scanner, scratch / "job")
             except (DshwatchError, OSError) as error:
-                yield job, Work(explain(error)), True
+                yield job, Work(explain(error), needs_force=isinstance(error, NeedsForceError)), True
             else:
                 yield job, work, work.incomplete
             shutil.rmtree(scratch / "job", ignore_errors=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from dshwatch.errors import DshwatchError
+from dshwatch.errors import DshwatchError, RefusedError
 from dshwatch.harness.probe import Sample
 from dshwatch.home.layout import Folder, escape_id, read_folder
 from dshwatch.jobs.changeset import Change
@@ -15,6 +15,10 @@ from dshwatch.scan.scanner import Scanner
 
 class GoneError(DshwatchError):
     """The job's session has been deleted."""
+
+
+class NeedsForceError(RefusedError):
+    """The job would discard work, which --force allows."""
 
 
 class Work(Struct):
@@ -35,6 +39,8 @@ class Work(Struct):
     """By session, the number of the known loss that it makes good."""
     discards: list[str] = field(default_factory=list)
     """For a forced job: digests of the work that it replaces."""
+    needs_force: bool = False
+    """In a rehearsal: it is refused, and --force would lift that."""
 
 
 def find_folder(scanner: Scanner, target: str, session_id: str | None) -> Folder | None:
