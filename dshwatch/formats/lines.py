@@ -1,19 +1,37 @@
 """What repairs work on: lines that are parsed only when asked, and remember what was done to them."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
+
+import msgspec
 
 from dshwatch import jsontext
 from dshwatch.formats.shapes.common import RUNS
 
 Json = dict[str, Any]
 CHUNK_TYPES = ("assistant/chunk", *RUNS)
-_HEAD = re.compile(rb'\{"type":"([a-z/-]+)","seq0?":(\d+),')
+_HEAD = re.compile(rb'\{"type":"([a-z/-]+)","seq0?":(\d{1,15}),')
+
+
+_APPENDS = b'"surfaceOp":"append"}\n'
+
+
+class _Fragments(msgspec.Struct):
+    texts: list[msgspec.Raw] = []
+    args: list[msgspec.Raw] = []
+
+
+class _Packed(msgspec.Struct):
+    data: _Fragments
+
+
+_decode_packed = msgspec.json.Decoder(_Packed).decode
 
 
 class Line:
-    __slots__ = ("_row", "_type", "action", "number", "origin", "raw", "reason")
+    __slots__ = ("_head", "_row", "_type", "action", "number", "origin", "raw", "reason")
 
     def __init__(self, raw: bytes, number: int = -1, origin: Any = None) -> None:
         self.raw = raw
@@ -25,6 +43,7 @@ class Line:
         """`change`, `insert`, `move` or `remove`, or `lose` for a note of what is gone."""
         self.reason = ""
         self._row: Json | None = None
+        self._head: re.Match[bytes] | None = None
         self._type = ""
 
     @classmethod
@@ -50,7 +69,7 @@ class Line:
         """Empty if the line is not a JSON object."""
         if self._row is None:
             try:
-                value = jsontext.loads(self.raw)
+                value = jsontext.loads(self.raw) if b"{" in self.raw else None
             except (ValueError, RecursionError):
                 value = None
             self._row = value if type(value) is dict else {}
@@ -62,7 +81,14 @@ class Line:
 
     def head(self) -> re.Match[bytes] | None:
         """The type and seq as the harness spells them, unless the row is parsed and may have changed."""
-        return _HEAD.match(self.raw) if self._row is None else None
+        if self._row is not None:
+            return None
+        self._head = self._head or _HEAD.match(self.raw)
+        return self._head
+
+    def renumber(self, head: re.Match[bytes], seq: int) -> None:
+        if int(head[2]) != seq:
+            self.raw, self._head = b"%s%d%s" % (self.raw[: head.start(2)], seq, self.raw[head.end(2) :]), None
 
     @property
     def type(self) -> str:
@@ -76,7 +102,7 @@ class Line:
     def seq(self) -> int | None:
         if found := self.head():
             return int(found[2])
-        seq = self.row.get("seq", self.row.get("seq0"))
+        seq: Any = self.row.get("seq", self.row.get("seq0"))
         return int(seq) if type(seq) in (int, float) and 0 <= seq < 2**53 and not seq % 1 else None
 
     @property
@@ -90,8 +116,17 @@ class Line:
         """How many seqs it takes."""
         if self.type not in RUNS:
             return 1
+        if self._row is None:
+            with contextlib.suppress(ValueError, RecursionError):
+                packed = _decode_packed(self.raw).data
+                return max(1, len(packed.texts or packed.args))
         fragments = self.data.get("texts", self.data.get("args"))
         return max(1, len(fragments)) if type(fragments) is list else 1
+
+    @property
+    def appends(self) -> bool:
+        """Whether it adds a message to the end of the surface."""
+        return (self._row is None and self.raw.endswith(_APPENDS)) or self.row.get("surfaceOp") == "append"
 
     @property
     def gone(self) -> bool:
@@ -108,8 +143,12 @@ class Line:
             self.mark("change", reason)
         return self.row
 
+    def edit_data(self, reason: str) -> Json:
+        self.edit(reason)
+        return self.data
+
     def rewrite(self, raw: bytes) -> None:
-        self.raw, self._row, self._type = raw, None, ""
+        self.raw, self._row, self._head, self._type = raw, None, None, ""
 
     def serialise(self) -> None:
         self.raw = jsontext.dumps(self.row) + b"\n"

@@ -6,6 +6,8 @@ from typing import Any
 from dshwatch.formats.lines import CHUNK_TYPES, Json, Line, as_object, objects_in
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
 
+_CLOSER = b"interrupted-tool-result-"
+
 
 def message_of(line: Line) -> Json:
     """The message of a surface row. Rows from before the first release hold its members directly."""
@@ -24,12 +26,16 @@ def result_id(line: Line) -> Any:
 
 
 def is_answer(line: Line) -> bool:
-    return line.type == "tool/result" and line.row.get("surfaceOp") == "append"
+    return line.type == "tool/result" and line.appends
 
 
 def is_closer(line: Line) -> bool:
     """A result that the harness writes for an open call, on finding a log that it takes for crashed."""
-    return is_answer(line) and str(message_of(line).get("id")).startswith("interrupted-tool-result-")
+    return (
+        is_answer(line)
+        and _CLOSER in line.raw
+        and str(message_of(line).get("id")).startswith(_CLOSER.decode())
+    )
 
 
 def call_blocks(line: Line) -> list[Json]:

@@ -7,6 +7,7 @@ import contextlib
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -223,7 +224,7 @@ def _out_of_order(went: dict[int, int], before: Source) -> list[int]:
         if position in went and not (type(turn) is int and turn < latest_turn):
             seqs[position] = line.seq or 0
     order = sorted(seqs, key=went.__getitem__)
-    pairs = zip(order, order[1:], strict=False)
+    pairs = pairwise(order)
     return [first for first, second in pairs if first > second and seqs[first] > seqs[second]]
 
 

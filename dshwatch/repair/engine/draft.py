@@ -46,10 +46,12 @@ def differences(old: Any, new: Any, path: str = "") -> list[Change]:
 class Draft:
     """`source` with one more repair applied, and renumbered if that `moves` rows."""
 
-    def __init__(self, source: "Source | Draft", mend: Mend, case: Case, moves: bool) -> None:
+    def __init__(
+        self, source: "Source | Draft", mend: Mend, case: Case, moves: bool, edited: bool = False
+    ) -> None:
         self._source, self._mend, self._case, self._moves = source, mend, case, moves
-        self.edited = False
-        """Whether this round, when last read, changed anything."""
+        self.edited = edited
+        """Whether this round changes anything. That is known once it has been read."""
         self.disturbs_cache = False
         """Whether any round shifted seqs or touched the inbox, both of which the harness caches."""
 
@@ -58,14 +60,14 @@ class Draft:
         """The header comes first, but where a fork's inherited part now ends takes a whole pass to know."""
         if "seedLength" not in next(self._source(), Line(b"")).row:
             return None
-        trial = Renumbering(self._case.version)
+        trial = Renumbering(self._case.traits)
         deque(trial.apply(self._mended(None)), maxlen=0)
         return trial.seed_length
 
     def __call__(self, journal: Journal | None = None) -> Iterator[Line]:
         lines = self._mended(journal)
         if self._moves:
-            lines = Renumbering(self._case.version).apply(lines, self._seed_length)
+            lines = Renumbering(self._case.traits).apply(lines, self._seed_length)
         number, origin = 0, None
         for line in lines:
             if line.action:
@@ -79,6 +81,7 @@ class Draft:
 
     def _mended(self, journal: Journal | None) -> Iterator[Line]:
         lines = self._source(journal) if isinstance(self._source, Draft) else self._source()
+        self._case.losses.clear()
         for line in self._mend(lines, self._case):
             if line.action and (edit := _settle(line)):
                 self.edited = True

@@ -6,11 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dshwatch.formats.lines import Json, Line, as_object, objects_in
-from dshwatch.formats.rows import SURFACE_TYPES
+from dshwatch.formats.surface import SHOWN_TYPES, Surface
+from dshwatch.formats.traits import Traits
 
-_SHOWN = (*SURFACE_TYPES, "steering/message")
+FOLLOWED = frozenset(
+    """seq startSeq endSeq shadowedSeqs messageSeqs sourceEventSeq headerSeq throughSeq
+    capturedThroughSeq""".split()  # noqa: SIM905 (a list would take ten lines)
+)
+"""Members that hold a seq, and that it follows or knows to be another log's."""
 _PLAIN_MESSAGES = ("user/message", "assistant/message")
-_APPENDED = b'"surfaceOp":"append"}\n'
 _CLOSER_ID = re.compile(r"(?s)((?:interrupted|forked)-tool-result-.*-)(\d+)")
 _CITING = re.compile("compact|session/title|command/done|image/|session-log|steering|.*/message|tool/result")
 
@@ -48,7 +52,8 @@ class _Moves:
                 result += [] if (new := self.one(entry)) is None else [new]
             elif len(entry) == 2 and all(type(bound) is int for bound in entry):
                 first, last = entry
-                for start, end, shift in self._runs[max(0, bisect_right(self._runs, [first]) - 1) :]:
+                for at in range(max(0, bisect_right(self._runs, [first + 1]) - 1), len(self._runs)):
+                    start, end, shift = self._runs[at]
                     if start > last:
                         break
                     if end > first:
@@ -61,11 +66,11 @@ def _expand(cited: list[Any]) -> list[int]:
 
 
 class Renumbering:
-    def __init__(self, version: int) -> None:
-        self._version = version
+    def __init__(self, traits: Traits) -> None:
+        self._traits = traits
         self._moves = _Moves()
-        self._surface: list[int] = []
-        self._newcomers: dict[int, str] = {}
+        self._surface = Surface()
+        self._newcomers: dict[int | None, str] = {}
         """Surface rows that a compaction could not have known, and must now take along with their step."""
         self._closer_ids: dict[str, str] = {}
         self.seed_length: int | None = None
@@ -78,7 +83,7 @@ class Renumbering:
                 yield line
                 continue
             if previous is None:
-                cut = line.row.get("seedLength") if self._version < 2 else None
+                cut = line.row.get("seedLength") if self._traits.seed_in_header else None
                 if seed_length is not None and seed_length != cut:
                     line.row["seedLength"] = seed_length
                     line.serialise()
@@ -91,10 +96,8 @@ class Renumbering:
                 disturbed |= old != seq or line.action in ("insert", "move")
                 if disturbed:
                     self._place(line, old, seq, previous)
-                elif line.type in _SHOWN:
-                    appended = line.raw.endswith(_APPENDED)
-                    row = {"type": line.type, "surfaceOp": "append"} if appended else Line(line.raw).row
-                    self._follow_envelope(row, seq)
+                elif line.type in SHOWN_TYPES:
+                    self._surface.follow(line)
                 seq += width
             previous = line
             yield line
@@ -103,11 +106,12 @@ class Renumbering:
 
     def _place(self, line: Line, old: int | None, seq: int, previous: Line) -> None:
         kind = line.type
-        appended = kind in _PLAIN_MESSAGES and line.raw.endswith(_APPENDED)
+        appended = kind in _PLAIN_MESSAGES and line.appends
         cites = not appended and _CITING.match(kind)
         if not cites and (head := line.head()) and b'"sourceEventSeqs"' not in line.raw:
-            line.raw = b"%s%d%s" % (line.raw[: head.start(2)], seq, line.raw[head.end(2) :])
-            self._surface += [seq] if appended else []
+            line.renumber(head, seq)
+            if appended:
+                self._surface.append(seq)
             return
         row = line.row
         if not row:
@@ -115,12 +119,10 @@ class Renumbering:
         before = self._references(row)
         row["seq0" if "seq0" in row else "seq"] = seq
         if row.get("time", 0) is None:
-            row["time"] = next(
-                (previous.row[key] for key in ("time", "time0", "createdAt") if key in previous.row), 0
-            )
+            row["time"] = previous.time
         self._follow_payload(kind, line.data)
         self._follow_envelope(row, seq)
-        if kind in SURFACE_TYPES and (old is None or (line.action == "move" and kind == "tool/result")):
+        if kind in SHOWN_TYPES and (old is None or (line.action == "move" and kind == "tool/result")):
             self._newcomers[seq] = kind
         if kind == "tool/result":
             self._follow_closer_id(as_object(line.data.get("message")), old, seq)
@@ -149,12 +151,13 @@ class Renumbering:
         if not nodes or nodes[0] not in surface or nodes[-1] not in surface:
             return nodes
         first, last = surface.index(nodes[0]), surface.index(nodes[-1])
-        while first and newcomers.get(surface[first - 1]) == "assistant/message":
+        while newcomers.get(surface.at(first - 1)) == "assistant/message":
             first -= 1
-        while last + 1 < len(surface) and newcomers.get(surface[last + 1]) == "tool/result":
+        while newcomers.get(surface.at(last + 1)) == "tool/result":
             last += 1
         known = set(nodes)
-        span = [node for node in surface[first : last + 1] if node in known or node in newcomers]
+        whole = surface.span(surface.at(first), surface.at(last))
+        span = [node for node in whole if node in known or node in newcomers]
         return span if known.issubset(span) else nodes
 
     def _follow_payload(self, kind: str, data: Json) -> None:
@@ -162,7 +165,7 @@ class Renumbering:
         if kind.startswith("session/title") and "messageSeqs" in data:
             data["messageSeqs"] = moves.many(data["messageSeqs"])
         elif kind.startswith("compact") and "shadowedSeqs" in data:
-            nodes = moves.many(data["shadowedSeqs"])
+            nodes = _expand(moves.many(data["shadowedSeqs"]))
             data["shadowedSeqs"] = span = (
                 nodes if kind.endswith("prune") and len(nodes) == 1 else self._span(nodes)
             )
@@ -175,7 +178,7 @@ class Renumbering:
             targets = [one | {"seq": moves.one(one.get("seq"))} for one in objects_in(data.get("targets"))]
             data["targets"] = [target for target in targets if target["seq"] is not None]
         elif kind.startswith("session-log-deepseek/") and type(data.get("throughSeq")) is int:
-            if data.get("sessionFormatVersion", 0) == self._version:
+            if data.get("sessionFormatVersion", 0) == self._traits.version:
                 data["throughSeq"] = moves.at_or_before(data["throughSeq"])
         elif (
             key := {"command/done": "sourceEventSeq", "developer/message": "headerSeq"}.get(kind, "")
@@ -187,26 +190,25 @@ class Renumbering:
         operation = row.get("surfaceOp")
         if type(operation) is dict:
             cited = self._follow_replacement(row, operation, _expand(cited), seq)
-        elif operation == "append" and row["type"] in _SHOWN:
+        elif operation == "append" and row.get("type") in SHOWN_TYPES:
             self._surface.append(seq)
-        if cited or (row["type"] == "assistant/message" and "sourceEventSeqs" in row):
+        if cited or (row.get("type") == "assistant/message" and "sourceEventSeqs" in row):
             row["sourceEventSeqs"] = cited
         else:
             row.pop("sourceEventSeqs", None)
 
     def _follow_replacement(self, row: Json, operation: Json, cited: list[int], seq: int) -> list[int]:
         surface = self._surface
-        keys = ("start", "end") if self._version < 3 else ("startSeq", "endSeq")
+        keys = self._traits.range_keys
         start, end = (self._moves.one(operation.get(key)) for key in keys)
         if start is None or end is None:  # an end of the range is gone: what it cites says what is left
-            known = set(cited)
-            left = [node for node in surface if node in known] or [seq]
+            left = sorted((node for node in cited if node in surface), key=surface.index) or [seq]
             start, end = left[0] if start is None else start, left[-1] if end is None else end
         if start in surface and end in surface:
-            if row["type"] == "user/message":
-                span = self._span(surface[surface.index(start) : surface.index(end) + 1]) or [start, end]
+            if row.get("type") == "user/message":
+                span = self._span(surface.span(start, end)) or [start, end]
                 start, end = span[0], span[-1]
                 cited = sorted({*cited, *(node for node in span if node in self._newcomers)})
-            surface[surface.index(start) : surface.index(end) + 1] = [seq]
+            surface.replace(surface.span(start, end), seq)
         operation.update(zip(keys, (start, end), strict=True))
         return cited

@@ -1,16 +1,18 @@
 """Answers the tool calls that a step left open: with their own late result, or as the harness would."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from dshwatch import jsontext
 from dshwatch.check.rules.calls import NOT_STARTED_TEXT
 from dshwatch.formats.lines import Json, Line, text_blocks
 from dshwatch.formats.messages import call_blocks, is_answer, result_id
+from dshwatch.formats.traits import Traits
 from dshwatch.problems.codes import Code
-from dshwatch.repair.engine.case import Case, steps
+from dshwatch.repair.engine.case import Case, step_of, steps
 
 _CODE = Code.TOOL_CALL_UNANSWERED
+_FEW = 4
 _OUTCOME_UNKNOWN_TEXT = (
     "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is "
     "unknown. Decide whether to retry from the tool semantics: retry only if the operation is read-only or "
@@ -37,16 +39,20 @@ def _unanswered(step: list[Line]) -> dict[str, Line]:
     return waiting
 
 
+def _mentioning(step: list[Line], call_ids: Collection[str]) -> Iterable[Line]:
+    """While few ids are wanted, searching the bytes is quicker than parsing."""
+    if len(call_ids) > _FEW:
+        return step
+    texts = [jsontext.dumps(call_id) for call_id in call_ids]
+    return [line for line in step if any(text in line.raw for text in texts)] if texts else []
+
+
 def _latecomers(lines: Iterable[Line], case: Case) -> dict[int, list[Line]]:
     """By the line number of a reply, its calls and results that lie in a later step."""
     late: dict[int, list[Line]] = {}
     wanted: dict[str, int] = {}
     for step in steps(lines):
-        # Parsing is slow, and nearly every later step is without a mention of these ids.
-        mentions = [jsontext.dumps(call_id) for call_id in wanted]
-        for line in (
-            step if len(wanted) > 20 else (one for one in step if any(text in one.raw for text in mentions))
-        ):
+        for line in _mentioning(step, wanted):
             if line.type == "assistant/message":
                 for block in call_blocks(line):
                     wanted.pop(str(block.get("id")), None)
@@ -57,7 +63,7 @@ def _latecomers(lines: Iterable[Line], case: Case) -> dict[int, list[Line]]:
     return late
 
 
-def _closer(call_id: str, reply: Line, call: Line | None, version: int) -> Line:
+def _closer(call_id: str, reply: Line, call: Line | None, traits: Traits) -> Line:
     text = _OUTCOME_UNKNOWN_TEXT if call else NOT_STARTED_TEXT
     body = {"toolCallId": call_id, "isError": True, "content": text_blocks(text)}
     message: Json = {
@@ -66,7 +72,7 @@ def _closer(call_id: str, reply: Line, call: Line | None, version: int) -> Line:
     }
     message |= (
         {"role": "tool", **body}
-        if version > 3
+        if traits.result_is_message
         else {"role": "user", "content": [{"type": "tool-result", **body}]}
     )
     name, code = (
@@ -74,11 +80,17 @@ def _closer(call_id: str, reply: Line, call: Line | None, version: int) -> Line:
         if call
         else ("ToolNotStartedError", "TOOL_NOT_STARTED")
     )
-    data = {"turn": reply.data.get("turn"), "step": reply.data.get("step"), "message": message}
+    data = step_of(reply) | {"message": message}
     cited = {"sourceEventSeqs": [call.seq]} if call else {}
     return Line.new(
         "tool/result", data | {"error": {"name": name, "code": code}}, _CODE, surfaceOp="append", **cited
     )
+
+
+def closers(step: list[Line], traits: Traits) -> list[Line]:
+    """The harness's own results for the calls that are still open."""
+    calls = {str(_call_id(line)): line for line in step if line.type == "tool/call"}
+    return [_closer(one, reply, calls.get(one), traits) for one, reply in _unanswered(step).items()]
 
 
 def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
@@ -86,17 +98,11 @@ def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     moved = {line.number for found in late.values() for line in found}
     for whole in steps(lines):
         step = [line for line in whole if line.number not in moved]
-        if any(line.number in case.flagged for line in step):
+        if step and any(line.number in case.flagged for line in step):
             ending = [step.pop()] if step[-1].type in ("step/end", "turn/end") else []
             for reply in step[:]:
                 for line in (Line(found.raw) for found in late.get(reply.number, ())):
-                    line.mark("move", _CODE).data.update(
-                        turn=reply.data.get("turn"), step=reply.data.get("step")
-                    )
+                    line.mark("move", _CODE).data.update(step_of(reply))
                     step.append(line)
-            calls = {str(_call_id(line)): line for line in step if line.type == "tool/call"}
-            waiting = _unanswered(step)
-            step += [
-                _closer(one, reply, calls.get(one), case.version) for one, reply in waiting.items()
-            ] + ending
+            step += closers(step, case.traits) + ending
         yield from step

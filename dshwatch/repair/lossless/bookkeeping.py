@@ -1,12 +1,16 @@
 """Repairs of rows that only refer to other rows: titles, retries, markers, sub-calls and the inbox."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from dshwatch.check.rules.sub_calls import SETTLES, STARTS
-from dshwatch.formats.lines import Json, Line, as_object, objects_in
+from dshwatch.formats.inbox import SPLICE, Inbox
+from dshwatch.formats.lines import Json, Line, as_object, is_name, objects_in
 from dshwatch.problems.codes import Code
-from dshwatch.repair.engine.case import Case
+from dshwatch.repair.engine.case import Case, step_of
+
+_CALL_IDS = ("rootCallId", "parentCallId", "subCallId")
 
 
 def cite_humans(lines: Iterable[Line], case: Case) -> Iterator[Line]:
@@ -17,9 +21,11 @@ def cite_humans(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         elif line.number in case.flagged and line.type != "session/title":
             line.mark("remove", Code.TITLE_INVALID)
         elif line.number in case.flagged:
-            data = line.edit(Code.TITLE_INVALID)["data"]
-            cited = [seq for seq in dict.fromkeys(data["messageSeqs"]) if seq in humans] or list(humans)[:1]
-            data["messageSeqs"] = [] if data["source"].get("kind") == "user" else cited
+            data = line.edit_data(Code.TITLE_INVALID)
+            written = data.get("messageSeqs")
+            seqs = [seq for seq in written if type(seq) is int] if type(written) is list else []
+            cited = [seq for seq in dict.fromkeys(seqs) if seq in humans] or list(islice(humans, 1))
+            data["messageSeqs"] = [] if as_object(data.get("source")).get("kind") == "user" else cited
             if not data["messageSeqs"]:
                 data["source"] = {"kind": "user"}  # the one kind of title that cites nothing
         yield line
@@ -27,25 +33,25 @@ def cite_humans(lines: Iterable[Line], case: Case) -> Iterator[Line]:
 
 def recount_retries(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     provider, scheduled, step = None, None, dict[str, Any]()
-    chains: dict[str, tuple[str, int]] = {}
+    chains: dict[str, tuple[Any, int]] = {}
     used: set[str] = set()
     for line in lines:
         kind = line.type
         if kind == "request/header":
             provider = as_object(as_object(line.data.get("header")).get("config")).get("provider")
         elif kind in ("step/start", "turn/end"):
-            step, chains = {key: line.data[key] for key in ("turn", "step") if kind == "step/start"}, {}
+            step, chains = step_of(line) if kind == "step/start" else {}, {}
         elif kind == "llm/retry" and provider and step:
-            data = line.edit(Code.RETRY_INVALID)["data"]
+            data = line.edit_data(Code.RETRY_INVALID)
             policy, written = repr((provider, data.get("policyKey"))), data.get("retryId")
-            fresh = written if written and written not in used else case.derive("retry-", line.seq)
+            fresh = written if is_name(written) and written not in used else case.derive("retry-", line.seq)
             retry_id, count = chains.get(policy, (fresh, 0))
             chains[policy] = retry_id, count + 1
             used.add(retry_id)
             scheduled = step | {"retryId": retry_id, "retry": count + 1}
             data.update(scheduled, provider=provider)
         elif kind == "llm/retry-started" and scheduled:
-            line.edit(Code.RETRY_INVALID)["data"].update(scheduled)
+            line.edit_data(Code.RETRY_INVALID).update(scheduled)
             scheduled = None
         elif kind in ("llm/retry", "llm/retry-started"):
             line.mark("remove", Code.RETRY_INVALID)
@@ -56,13 +62,13 @@ def mend_markers(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     running: dict[str, str] = {}
     for line in lines:
         kind, flagged = line.type, line.number in case.flagged
-        if kind == "command/run":
-            written = line.data["commandId"]
+        written = line.data.get("commandId") if kind.startswith("command/") else None
+        if kind == "command/run" and type(written) is str:
             running[written] = case.derive("command-", line.seq) if flagged else written
-            line.edit(Code.MARKER_INVALID)["data"]["commandId"] = running[written]
-        elif kind == "command/done" and line.data["commandId"] in running:
-            data = line.edit(Code.MARKER_INVALID)["data"]
-            data["commandId"] = running[data["commandId"]]
+            line.edit_data(Code.MARKER_INVALID)["commandId"] = running[written]
+        elif kind == "command/done" and type(written) is str and written in running:
+            data = line.edit_data(Code.MARKER_INVALID)
+            data["commandId"] = running[written]
             if flagged:
                 data.pop("sourceEventSeq", None)
         elif flagged:
@@ -81,8 +87,10 @@ def rename_sub_calls(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     """By root and written id, the starts that have not settled."""
     latest: dict[tuple[str, str], str] = {}
     for line in lines:
-        if line.type in STARTS or line.type in SETTLES:
-            data = line.edit(Code.SUB_CALL_INVALID)["data"]
+        if (line.type in STARTS or line.type in SETTLES) and all(
+            is_name(line.data.get(k)) for k in _CALL_IDS
+        ):
+            data = line.edit_data(Code.SUB_CALL_INVALID)
             key = data["rootCallId"], data["subCallId"]
             data["parentCallId"] = latest.get((key[0], data["parentCallId"]), data["parentCallId"])
             starts = running.setdefault(key, [])
@@ -99,22 +107,25 @@ def rename_sub_calls(lines: Iterable[Line], case: Case) -> Iterator[Line]:
 
 
 def fit_inbox(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    inbox: dict[str, list[Json]] = {}
+    inbox = Inbox()
     for line in lines:
-        if line.type == "agent/inbox/spliced":
-            data = line.edit(Code.INBOX_INVALID)["data"]
-            queue = inbox.setdefault(data["target"], [])
-            start = data["start"] = min(data["start"], len(queue))
-            if data.get("removedCount"):
-                data["removedCount"] = min(data["removedCount"], len(queue) - start)
-                del queue[start : start + data["removedCount"]]
-            inserted: list[Json] = []
-            for at, message in enumerate(objects_in(data["inserted"])):
-                waiting = [*inserted, *(one for pending in inbox.values() for one in pending)]
-                if message not in waiting:
-                    clash = any(one.get("id") == message.get("id") for one in waiting)
-                    inserted.append(
-                        message | {"id": case.derive("restored-", line.seq, at)} if clash else message
-                    )
-            queue[start:start] = data["inserted"] = inserted
+        if line.type == SPLICE and type(line.data.get("start")) is int:
+            _fit_splice(line, inbox, case)
         yield line
+
+
+def _fit_splice(line: Line, inbox: Inbox, case: Case) -> None:
+    data = line.edit_data(Code.INBOX_INVALID)
+    target, count = data.get("target"), data.get("removedCount")
+    start = data["start"] = max(0, min(data["start"], inbox.length(target)))
+    if type(count) is int and count > 0:
+        data["removedCount"] = len(inbox.splice(target, start, count, []))
+    inserted: list[Json] = []
+    for at, message in enumerate(objects_in(data.get("inserted"))):
+        namesakes = inbox.named(message.get("id"))
+        if message not in namesakes:
+            inserted.append(
+                message | {"id": case.derive("restored-", line.seq, at)} if namesakes else message
+            )
+            inbox.splice(target, start + len(inserted) - 1, 0, inserted[-1:])
+    data["inserted"] = inserted

@@ -1,10 +1,9 @@
 """Gives each tool call one sound id and name in every copy: stream, reply, call and result."""
 
 import re
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
-
-from msgspec import Struct
 
 from dshwatch.formats.lines import Json, Line, as_object, as_text, is_name
 from dshwatch.formats.messages import (
@@ -19,29 +18,13 @@ from dshwatch.formats.messages import (
     with_attempts,
 )
 from dshwatch.problems.codes import Code
-from dshwatch.repair.engine.case import Case, steps
+from dshwatch.repair.engine.case import Case, step_of, steps
+from dshwatch.repair.lossless.call_results import Chain, pair_uncited, says_not_started, usable
 
 _MISMATCH = Code.TOOL_CALL_MISMATCH
 """Only the round for this problem may insert or remove rows."""
 _UNNAMED = "unknown_tool"
 _MENTIONS = ("callId", "rootCallId", "parentCallId")
-
-
-class _Chain(Struct):
-    reply: Line
-    block: Json
-    written_id: str
-    """The id that the reply had, or "" for any unusable one."""
-    call: Line | None = None
-    result: Line | None = None
-
-    @property
-    def called_as(self) -> str:
-        return _usable(self.call.data.get("callId")) if self.call else self.written_id
-
-
-def _usable(value: Any) -> str:
-    return value if type(value) is str else ""
 
 
 def stream_copies(lines: list[Line], reason: str) -> list[list[Json]]:
@@ -65,11 +48,28 @@ def set_identity(copies: list[Json], call_id: str, name: Any) -> None:
             copy["name"] = name
 
 
+def _likenesses(call_id: str, call: Json) -> list[tuple[str, ...]]:
+    """What two copies of a call may have in common, the most telling first."""
+    arguments, name = repr(call.get("arguments")), repr(call.get("name"))
+    return [
+        ("all", arguments, call_id, name),
+        ("id", arguments, call_id),
+        ("name", arguments, name),
+        (arguments,),
+    ]
+
+
 class _Step:
     def __init__(self, lines: list[Line], case: Case, reason: str) -> None:
         self._lines, self._case, self._reason = lines, case, reason
-        self._chains: list[_Chain] = []
+        self._chains: list[Chain] = []
         self._taken: set[str] = set()
+        self._names: dict[str, str] = {}
+        """By its arguments, the name of the first call that has one."""
+        self._unstarted: dict[tuple[str, ...], deque[Chain]] = defaultdict(deque)
+        """Chains by each set of traits that a call may share with them."""
+        self._unstarted_ids: Counter[str] = Counter()
+        self._started: set[str] = set()
 
     def mend(self, renamed: dict[int | None, str]) -> list[Line]:
         """`renamed` learns the call id of each result, by seq, for rows that replace those later."""
@@ -83,11 +83,12 @@ class _Step:
         self._drop_needless_closers()
         self._pair_results()
         self._rename_mentions()
+        missing_calls = {}
         for chain in self._chains:
-            self._write(chain)
+            missing_calls[chain.result] = self._write(chain)
             if chain.result:
                 renamed[chain.result.seq] = chain.block["id"]
-        return self._lines
+        return [one for line in self._lines for one in (missing_calls.get(line), line) if one]
 
     def _spell_arguments(self) -> None:
         """The harness compares them as strings, so two objects never match."""
@@ -96,53 +97,60 @@ class _Step:
                 if type(call.get("arguments")) is dict:
                     line.edit(self._reason)
                     call["arguments"] = as_text(call["arguments"])
+            if line.type == "tool/call" and is_name(line.data.get("name")):
+                self._names.setdefault(repr(line.data.get("arguments")), line.data["name"])
 
     def _name_calls(self, reply: Line | None, recorded: list[Line]) -> None:
         streams = stream_copies(recorded, self._reason)
         blocks = call_blocks(reply) if reply else []
         if reply:
             reply.edit(self._reason)
-        spoken_for = {_usable(block.get("id")) for block in blocks}
+        spoken_for = {usable(block.get("id")) for block in blocks}
         for at, block in enumerate(blocks):
             assert reply
             copies = streams[at] if len(streams) == len(blocks) else []
-            written = _usable(block.get("id"))
-            streamed = [one for copy in copies if (one := _usable(copy.get("id"))) not in spoken_for]
+            written = usable(block.get("id"))
+            streamed = [one for copy in copies if (one := usable(copy.get("id"))) not in spoken_for]
             free = [one for one in (written, *streamed) if one and one not in self._taken]
             call_id = free[0] if free else self._case.derive("call_", reply.seq, at)
             self._taken.add(call_id)
-            self._chains.append(_Chain(reply, block, written))
             set_identity([block, *copies], call_id, self._name(block, copies))
+            self._expect(Chain(reply, block, written))
         for at, copies in enumerate(streams if len(streams) != len(blocks) else []):
-            found = [one for copy in copies if (one := _usable(copy.get("id")))]
+            found = [one for copy in copies if (one := usable(copy.get("id")))]
             call_id = found[0] if found else self._case.derive("call_", recorded[0].seq, at)
             set_identity(copies, call_id, self._name({}, copies))
 
     def _name(self, block: Json, copies: list[Json]) -> Any:
-        calls = [line.data for line in self._lines if line.type == "tool/call"]
-        same = [call for call in calls if call.get("arguments") == block.get("arguments")]
-        return next(filter(is_name, (holder.get("name") for holder in (block, *copies, *same))), _UNNAMED)
+        names = (holder.get("name") for holder in (block, *copies))
+        return next(filter(is_name, names), None) or self._names.get(repr(block.get("arguments")), _UNNAMED)
+
+    def _expect(self, chain: Chain) -> None:
+        self._chains.append(chain)
+        self._unstarted_ids[chain.written_id] += 1
+        self._unstarted["id alone", chain.written_id].append(chain)
+        block = chain.block
+        keys = [key for one in (chain.written_id, block["id"]) for key in _likenesses(one, block)]
+        for key in dict.fromkeys(keys):
+            self._unstarted[key].append(chain)
+
+    def _first_unstarted(self, key: tuple[str, ...]) -> Chain | None:
+        queue = self._unstarted.get(key, deque())
+        while queue and queue[0].call:
+            queue.popleft()
+        return queue[0] if queue else None
 
     def _pair_call(self, line: Line) -> None:
-        data, call_id = line.data, _usable(line.data.get("callId"))
-
-        def evidence(chain: _Chain) -> tuple[bool, bool, bool]:
-            same_id = call_id in (chain.written_id, chain.block["id"])
-            return (
-                chain.block.get("arguments") == data.get("arguments"),
-                same_id,
-                chain.block["name"] == data.get("name"),
-            )
-
-        waiting = [chain for chain in self._chains if chain.call is None]
-        by_id = [chain for chain in waiting if call_id and call_id == chain.written_id]
-        best = max(by_id or waiting, key=evidence, default=None)
-        if best and (evidence(best)[0] or len(by_id) == 1):
+        data, call_id = line.data, usable(line.data.get("callId"))
+        keys, namesakes = _likenesses(call_id, data), self._unstarted_ids[call_id] if call_id else 0
+        if namesakes:
+            keys = [("id alone", call_id)] if namesakes == 1 else keys[:2]
+        if best := next(filter(None, map(self._first_unstarted, keys)), None):
             best.call = line
-        elif any(chain.call and chain.call.data == data for chain in self._chains):
+            self._unstarted_ids[best.written_id] -= 1
+            self._started.add(repr(data))
+        elif repr(data) in self._started:
             self._drop_repeat(line)
-        else:
-            self._case.obstacles.add("a tool call matches none that the model made")
 
     def _drop_repeat(self, line: Line) -> None:
         if self._reason == _MISMATCH:
@@ -150,10 +158,10 @@ class _Step:
 
     def _drop_needless_closers(self) -> None:
         """The harness gave up on a call whose own result came after all."""
-        answered = [result_id(line) for line in self._lines if is_answer(line) and not is_closer(line)]
-        made = [chain.written_id for chain in self._chains]
+        answered = {repr(result_id(line)) for line in self._lines if is_answer(line) and not is_closer(line)}
+        made = Counter(repr(chain.written_id) for chain in self._chains)
         for line in filter(is_closer, self._lines):
-            if result_id(line) in answered and made.count(result_id(line)) == 1:
+            if (call_id := repr(result_id(line))) in answered and made[call_id] == 1:
                 self._drop_repeat(line)
 
     def _pair_results(self) -> None:
@@ -171,63 +179,45 @@ class _Step:
             elif chains[0].result and chains[0].result.data == line.data:
                 self._drop_repeat(line)
             elif chains[0].result:
-                self._case.obstacles.add("two results answer the same call")
+                self._case.obstacles.add("a tool call has two different results")
             else:
                 chains[0].result = line
-        for at, line in enumerate(uncited):
-            call_id = _usable(result_id(line))
-            open_chains = [one for one in self._chains if not one.result and one.reply.number < line.number]
-            named = [chain for chain in open_chains if chain.called_as == call_id]
-            candidates = named or ([] if call_id else open_chains)
-            unstarted = _says_not_started(line)
-            begun = [chain for chain in candidates if chain.call and chain.call.number < line.number]
-            candidates = (
-                [chain for chain in candidates if not chain.call] if unstarted else begun or candidates
-            )
-            rivals = sum(_usable(result_id(other)) == call_id for other in uncited[at:])
-            alike = (
-                len({(repr(chain.block["name"]), repr(chain.block.get("arguments"))) for chain in candidates})
-                == 1
-            )
-            # The harness commits results in the order of the calls, so order tells if none is missing.
-            if candidates and (alike or rivals == len(named or open_chains)):
-                candidates[0].result = line
-            else:
-                self._case.obstacles.add("nothing tells which call a tool result answers")
+        if not pair_uncited(self._lines, self._chains, uncited):
+            self._case.obstacles.add("nothing tells which call a tool result answers")
 
     def _rename_mentions(self) -> None:
         """Approvals, jobs and sub-calls name the call that was started last and is still running."""
-        running: list[_Chain] = []
+        running: dict[str, list[Chain]] = defaultdict(list)
+        calls, passed = {chain.call: chain for chain in self._chains}, set[Line | None]()
         for line in self._lines:
-            running = [chain for chain in running if chain.result is not line]
-            running += [chain for chain in self._chains if chain.call is line]
+            passed.add(line)
+            if chain := calls.get(line):
+                running[chain.called_as].append(chain)
             if not line.type.startswith(("approval/", "job/", "tool/code-", "tool/ptc-")):
                 continue
             for holder in (line.data, as_object(line.data.get("toolCall"))):
                 for key in holder.keys() & _MENTIONS:
-                    meant = [chain for chain in running if chain.called_as == _usable(holder[key])]
+                    meant = running[usable(holder[key])]
+                    while meant and meant[-1].result in passed:
+                        meant.pop()
                     if meant:
                         line.edit(self._reason)
                         holder[key] = meant[-1].block["id"]
                     elif line.type == "approval/asked" and not is_name(holder[key]):
-                        del line.edit(self._reason)["data"][key]
+                        line.edit(self._reason)
+                        del holder[key]
 
-    def _write(self, chain: _Chain) -> None:
-        block = chain.block
+    def _write(self, chain: Chain) -> Line | None:
+        """Return the call that its result lacks, if any."""
+        block, result = chain.block, chain.result
         identity = {"callId": block["id"], "name": block["name"], "arguments": block.get("arguments")}
         if chain.call:
-            chain.call.edit(self._reason)["data"].update(identity)
-        if not chain.result:
-            return
-        _rename_result(chain.result, block["id"], self._reason)
-        if not chain.call and self._reason == _MISMATCH and not _says_not_started(chain.result):
-            place = {key: chain.result.data.get(key) for key in ("turn", "step")}
-            call = Line.new("tool/call", place | identity, _MISMATCH)
-            self._lines.insert(self._lines.index(chain.result), call)
-
-
-def _says_not_started(result: Line) -> bool:
-    return as_object(result.data.get("error")).get("code") == "TOOL_NOT_STARTED"
+            chain.call.edit(self._reason)["data"] = chain.call.data | identity
+        if result:
+            _rename_result(result, block["id"], self._reason)
+        if result and not chain.call and self._reason == _MISMATCH and not says_not_started(result):
+            return Line.new("tool/call", step_of(result) | identity, _MISMATCH)
+        return None
 
 
 def _rename_result(line: Line, call_id: str, reason: str) -> None:

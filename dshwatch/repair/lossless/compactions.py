@@ -46,7 +46,7 @@ def close_open(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             opened, summarised = line.data, False
         elif kind in ("compaction/end", "session/end-seed"):
             if opened and kind == "compaction/end" and not summarised:
-                line.edit(_CODE)["data"].setdefault("error", "no summary was recorded")
+                line.edit_data(_CODE).setdefault("error", "no summary was recorded")
             opened = None
         summarised |= kind == "compaction/summary"
         yield line

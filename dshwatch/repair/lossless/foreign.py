@@ -1,42 +1,35 @@
 """Events of a type that the harness does not know."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
 
 from dshwatch.formats.lines import Line
 from dshwatch.problems.codes import Code
-from dshwatch.repair.engine.case import Case
+from dshwatch.repair.engine.case import Case, each_flagged
 
 
-def _cites(line: Line, seqs: set[int]) -> bool:
+def _cites(line: Line, seqs: list[int]) -> bool:
     cited = line.row.get("sourceEventSeqs")
     for entry in [line.data.get("sourceEventSeq"), *(cited if type(cited) is list else [])]:
         first, last = entry if type(entry) is list and len(entry) == 2 else (entry, entry)
-        if type(first) is int is type(last) and (
-            first in seqs if first == last else any(first <= seq <= last for seq in seqs)
-        ):
+        if type(first) is int is type(last) and bisect_left(seqs, first) < bisect_left(seqs, last + 1):
             return True
     return False
 
 
-def _entangled(lines: Iterable[Line], case: Case) -> bool:
-    seqs = {seq for _, seq in case.flagged.values()}
-    return any(
+def stands_alone(case: Case) -> bool:
+    """Whether none of them is shown to the model, or cited by another row."""
+    seqs, first = sorted(seq for _, seq in case.flagged.values()), min(case.flagged, default=0)
+    return not any(
         "surfaceOp" in line.row
         if line.number in case.flagged
-        else b'"sourceEventSeq' in line.raw and _cites(line, seqs)
-        for line in lines
+        else line.number > first and b'"sourceEventSeq' in line.raw and _cites(line, seqs)
+        for line in case.source()
     )
 
 
-def set_aside(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    """From v3 the harness skips what is marked ignorable. Before that, the row has to go."""
-    entangled = case.ahead(_entangled)
-    if entangled:
-        case.obstacles.add("an event of an unknown type is shown to the model, or cited by another")
-    for line in lines:
-        if line.number in case.flagged and not entangled:
-            if case.version > 2:
-                line.edit(Code.UNKNOWN_EVENT_TYPE)["ignorable"] = True
-            else:
-                line.mark("remove", Code.V0_UNKNOWN_EVENT_TYPE)
-        yield line
+@each_flagged
+def set_aside(line: Line, case: Case) -> None:
+    if case.traits.skips_ignorable:
+        line.edit(Code.UNKNOWN_EVENT_TYPE)["ignorable"] = True
+    else:
+        line.mark("remove", Code.V0_UNKNOWN_EVENT_TYPE)

@@ -27,10 +27,10 @@ def mend_source(value: Any, case: Case) -> Json:
     kind = None if source.get("kind") == "plugin" else source.get("kind")
     name = str(next(filter(is_name, (source.get("plugin"), kind, value)), "unknown"))
     members = {key: member for key, member in source.items() if key not in ("kind", "plugin")}
-    if case.version > 3:
+    if case.traits.plugins_own_kinds:
         kind = name if name in _OWN_KIND_IN_V4 else _RENAMED_IN_V4.get(name, f"plugin:{name}")
         return {"kind": kind, **members}
-    if case.version < 3:
+    if case.traits.closed_payloads:
         needed = {"snapshot": "sections", "notice": "summary"}.get(str(members.get("form")))
         kept = ("form", needed, *(("compactionId", "sourceCommandId") if name == "compact" else ()))
         members = {key: member for key, member in members.items() if key in kept}

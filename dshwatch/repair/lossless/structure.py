@@ -1,5 +1,6 @@
 """Makes turns and steps well nested and numbered, by moving, adding or removing only their boundaries."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -32,7 +33,7 @@ class _Nesting:
     def __init__(self, case: Case) -> None:
         self._case = case
         self._turn, self._step = _Scope("turn"), _Scope("step")
-        self._waiting: list[Line] = []
+        self._waiting: deque[Line] = deque()
         """Rows from the first end row that waits."""
         self._results: dict[int | None, Json] = {}
         self.out: list[Line] = []
@@ -49,7 +50,11 @@ class _Nesting:
         elif kind in STEP_EVENTS or kind in CHUNK_TYPES or is_answer(line):
             self._enter_step(line.data.get("turn"), line.data.get("step"), kind.startswith("tool/"))
             self._emit(line)
-        elif kind == "request/header" and self._case.version < 3 and line.number in self._case.flagged:
+        elif (
+            kind == "request/header"
+            and not self._case.traits.prompt_is_message
+            and line.number in self._case.flagged
+        ):
             self._enter_step(turn.written, step.written, True)
             self._emit(line)
         elif (
@@ -113,7 +118,7 @@ class _Nesting:
 
     def _flush(self) -> None:
         while self._waiting:
-            line = self._waiting.pop(0)
+            line = self._waiting.popleft()
             if line is self._turn.ending or line is self._step.ending:
                 self._finish(self._turn if line is self._turn.ending else self._step)
             else:
@@ -128,7 +133,7 @@ class _Nesting:
             self._finish(self._step)
         if scope.open:
             reason = {"reason": {"kind": "interrupted"}} if scope is self._turn else {}
-            if scope.ending in self._waiting:
+            if scope.ending and scope.ending in self._waiting:
                 self._waiting.remove(scope.ending.mark("move", _CODE))
             self._emit(scope.ending or Line.new(f"{scope.name}/end", reason, _CODE))
             scope.open, scope.ending, scope.ended = False, None, False

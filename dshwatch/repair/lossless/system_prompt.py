@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from dshwatch.formats.lines import Line
 from dshwatch.problems.codes import Code
-from dshwatch.repair.engine.case import Case
+from dshwatch.repair.engine.case import Case, step_of
 
 _CODE = Code.MESSAGE_BEFORE_SYSTEM
 _MOVABLE = ("user/message", "steering/message", "session/title", "session/title-llm-request", "image/offload")
@@ -12,9 +12,8 @@ _MOVABLE = ("user/message", "steering/message", "session/title", "session/title-
 
 def _empty_prompt(step: Line, case: Case) -> Line:
     """What a migration puts there too. The harness fills it in at the next turn."""
-    message = {"id": case.derive("system-"), "role": "system", "source": case.system_source(), "content": []}
-    place = {key: step.data.get(key) for key in ("turn", "step")}
-    return Line.new("system/message", place | {"message": message}, _CODE, surfaceOp="append")
+    data = step_of(step) | {"message": case.system_message(case.derive("system-"), [])}
+    return Line.new("system/message", data, _CODE, surfaceOp="append")
 
 
 def _prompt_precedes_replies(lines: Iterable[Line], case: Case) -> bool:
@@ -32,7 +31,7 @@ def put_first(lines: Iterable[Line], case: Case) -> Iterator[Line]:
             continue
         yield line
         if line.type == anchor:
-            if anchor == "step/start" and case.version > 2:
+            if anchor == "step/start" and case.traits.prompt_is_message:
                 yield _empty_prompt(line, case)
             break
     else:

@@ -1,88 +1,68 @@
-"""The first steps of a salvage: get past unreadable lines, choose between branches, and close the holes."""
+"""The first steps of a salvage: get past unreadable lines and a lost header, and close the holes."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import UNSET
 
-from dshwatch.formats.lines import CHUNK_TYPES, Json, Line, as_object, is_name, objects_in
-from dshwatch.formats.messages import pieces
-from dshwatch.formats.rows import header_deviations, parse_header
+from dshwatch.formats.inbox import Inbox
+from dshwatch.formats.lines import CHUNK_TYPES, Json, Line
+from dshwatch.formats.messages import streamed_blocks
+from dshwatch.formats.rows import parse_header
 from dshwatch.problems.codes import Code
-from dshwatch.repair.engine.case import Case
-from dshwatch.repair.lossless.evident import first_time
-from dshwatch.repair.lossless.writers import runs
+from dshwatch.repair.engine.case import Case, step_of
+from dshwatch.repair.engine.losses import Loss
+from dshwatch.repair.lossless import header
+from dshwatch.repair.lossless.framing import is_unreadable, without_junk
+from dshwatch.repair.lossless.last_resorts import new_reply
 from dshwatch.text import plural
 
-OTHER_BRANCH = "the shorter of two branches"
 _CODE = Code.SEQ_GAP
-_ROW_START = re.compile(rb'(?=\{"type":"[^"]{1,100}","seq0?":\d)')
 
 
 def skip_unreadable(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    """Whole rows that were glued to a broken one are kept."""
     for line in lines:
-        if not line.number or line.number not in case.flagged or is_name(line.row.get("type")):
+        if not is_unreadable(line, case):
             yield line
-            continue
-        if line.seq is not None and "surfaceOp" in line.row:
+        elif line.seq is not None and "surfaceOp" in line.row:
             line.edit(Code.ROW_UNREADABLE)["type"] = "untyped"  # a later round keeps its text
             yield line
-            continue
-        yield line.mark("remove", "an unreadable line")
-        parts = (Line(part.rstrip() + b"\n") for part in _ROW_START.split(line.raw))
-        yield from (part for part in parts if is_name(part.row.get("type")))
+        else:
+            case.losses[Loss.SET_ASIDE] += 1
+            yield from without_junk(line)
 
 
 def rebuild_header(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    lines = iter(lines)
+    """For a first line that is gone, or is no header. One that is has already had all that is known."""
+    lines, hints = iter(lines), case.hints
     first = next(lines, Line(b""))
-    old = parse_header(first.raw)
-    if not old and case.hints.cwd is UNSET:
-        case.obstacles.add("nothing tells which folder the session worked in")
+    if header.is_header(parse_header(first.raw)):
+        yield first
+    elif hints.cwd is UNSET:
+        case.obstacles.add("its first line is gone, and nothing tells which project folder it belongs to")
         yield first
     else:
-        header = Line(b"").mark("change", "the header was rebuilt")
-        header.row.update(
-            type="session",
-            version=case.version,
-            id=case.session_id,
-            createdAt=first_time(case),
-            delegationDepth=0,
-        )
-        header.row.update({"isSeeded": False} if case.version > 1 else {})
-        header.row.update({"cwd": cwd} if (cwd := case.hints.cwd) else {})
-        unsound = {deviation.path[0] for deviation in header_deviations(old, case.version)}
-        header.row.update({key: value for key, value in old.items() if key not in unsound})
-        yield header
+        rebuilt = Line(b"").mark("change", "the header was rebuilt")
+        rebuilt.row.update({"cwd": hints.cwd} if hints.cwd else {})
+        rebuilt.row.update({"parentSession": hints.parent} if hints.parent else {})
+        rebuilt.row.update({"origin": "subagent"} if hints.parent and hints.subagent else {})
+        header.fill(rebuilt.row, case)
+        case.losses[Loss.HEADER] += 1
+        yield rebuilt
         if first.raw:
             yield first if first.seq is not None else first.mark("remove", Code.HEADER_INVALID)
     yield from lines
 
 
-def keep_longer_branch(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    """Each run of seqs continues the branch that ends nearest before it, or else forks the latest."""
-    branches: list[list[tuple[int, int, int]]] = [[]]
-    """Each is pieces of runs: the first line of the run, and the seqs taken from it."""
-    for run in case.ahead(runs):
-        ends = [branch[-1][2] if branch else 0 for branch in branches]
-        if run.seq in ends or run.seq > max(ends):
-            at = ends.index(run.seq if run.seq in ends else max(ends))
-            branch = branches.pop(at)
-        else:
-            parent = next(one for one in reversed(branches) if one[-1][2] > run.seq)
-            branch = [(first, seq, min(end, run.seq)) for first, seq, end in parent if seq < run.seq]
-        branch.append((run.first, run.seq, run.end))
-        branches.append(branch)
-    longest = max(reversed(branches), key=lambda branch: sum(end - seq for _, seq, end in branch))
-    kept = {first: end for first, _, end in longest}
-    starts = {first for branch in branches for first, _, _ in branch}
-    end = 0
+def forget_fork(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     for line in lines:
-        end = kept.get(line.number, 0) if line.number in starts else end
-        yield (
-            line.mark("remove", OTHER_BRANCH) if line.number and (line.seq or 0) + line.width > end else line
-        )
+        if not line.number:
+            yield case.lose(Loss.FORK, "where the inherited part of this fork ends")
+            row = line.edit(Code.FORK_INVALID)
+            row.pop("seedLength", None)
+            row.update({} if case.traits.seed_in_header else {"isSeeded": False})
+        elif line.type == "session/end-seed":
+            line.edit(Code.FORK_INVALID)["data"] = {}
+        yield line
 
 
 def _delivered(lines: Iterable[Line], case: Case) -> set[str]:
@@ -93,67 +73,30 @@ class _Prompts:
     """A prompt is written twice, to the inbox and to the surface, so one copy may outlive the other."""
 
     def __init__(self, case: Case) -> None:
-        self._delivered = case.ahead(_delivered)
-        self._inbox: dict[str, list[Json]] = {}
+        self._delivered = set(case.ahead(_delivered))
+        self._inbox = Inbox()
         self._claimed: list[Json] = []
-
-    def _take_out(self, identity: object) -> Iterator[Line]:
-        for target, queue in self._inbox.items():
-            for at in [at for at, message in enumerate(queue) if message.get("id") == identity][:1]:
-                del queue[at]
-                splice = {"target": target, "start": at, "removedCount": 1, "inserted": []}
-                yield Line.new("agent/inbox/spliced", splice, _CODE)
 
     def see(self, line: Line) -> Iterator[Line]:
         if line.type == "agent/inbox/spliced":
-            data = line.data
-            queue = self._inbox.setdefault(str(data.get("target")), [])
-            start, count = data.get("start"), data.get("removedCount") or 0
-            if type(start) is int is type(count):
-                self._claimed += [] if data.get("outcome") else queue[start : start + count]
-                queue[start : start + count] = objects_in(data.get("inserted"))
+            taken = self._inbox.follow(line)
+            self._claimed += [] if line.data.get("outcome") else taken
         elif line.type == "user/message":
-            yield from self._take_out(line.data.get("id"))  # or it would be run again on resuming
+            yield from self._inbox.take_out(
+                line.data.get("id"), _CODE
+            )  # or it would be run again on resuming
         elif line.type == "turn/end":
             self._claimed = []
 
     def recover(self) -> Iterator[Line]:
-        for message in [*self._claimed, *(one for queue in self._inbox.values() for one in queue)]:
-            if repr(message.get("id")) not in self._delivered:
-                yield from self._take_out(message.get("id"))
+        for message in [*self._claimed, *self._inbox.waiting()]:
+            if (identity := repr(message.get("id"))) not in self._delivered:
+                self._delivered.add(identity)
+                yield from self._inbox.take_out(message.get("id"), _CODE)
                 yield Line.new(
                     "user/message", message, "a prompt recovered from the inbox", surfaceOp="append"
                 )
         self._claimed = []
-
-
-def new_reply(content: list[Json], place: Line, case: Case, reason: str) -> Line:
-    source = {"kind": "model", "provider": "unknown", "model": "unknown"}
-    message = {
-        "id": case.derive("salvaged-", place.seq),
-        "role": "assistant",
-        "content": content,
-        "source": source,
-    }
-    data = {"turn": place.data.get("turn"), "step": place.data.get("step"), "message": message}
-    if case.version < 2:
-        return Line.new("assistant/message", data, reason, sourceEventSeqs=[], surfaceOp="append")
-    return Line.new("assistant/message", data | {"stream": []}, reason, surfaceOp="append")
-
-
-def _reply_from(chunks: list[Line], case: Case) -> Iterator[Line]:
-    blocks: dict[str, Json] = {}
-    for _, kind, piece in pieces(chunks):
-        index = repr(piece.get("index"))
-        if kind == "block-end":
-            blocks[index] = as_object(piece.get("block"))
-        elif kind.startswith(("text-", "reasoning-")):
-            block = blocks.setdefault(index, {"type": kind.partition("-")[0], "text": ""})
-            block["text"] = str(block.get("text")) + "".join(
-                map(str, piece.get("texts") or [piece.get("text", "")])
-            )
-    if blocks:
-        yield new_reply(list(blocks.values()), chunks[-1], case, "a reply recovered from its chunks")
 
 
 def close_holes(lines: Iterable[Line], case: Case) -> Iterator[Line]:
@@ -163,17 +106,16 @@ def close_holes(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     for line in lines:
         seq = line.seq if line.number else None
         if seq is not None and seq > expected:
-            yield Line.loss(f"{plural(seq - expected, 'event')}, seqs {expected} to {seq - 1}")
+            what = f"{plural(seq - expected, 'event')}, numbers {expected} to {seq - 1}"
+            yield case.lose(Loss.EVENTS, what, seq - expected)
             yield from prompts.recover()
             cut_off = True
         expected = expected if seq is None else seq + line.width
         is_chunk = line.type in CHUNK_TYPES
-        same_step = bool(cut_off and chunks) and all(
-            line.data.get(k) == chunks[-1].data.get(k) for k in ("turn", "step")
-        )
+        same_step = bool(cut_off and chunks) and step_of(line) == step_of(chunks[-1])
         if cut_off and not (same_step and is_chunk):
-            if not (same_step and line.type == "assistant/message"):
-                yield from _reply_from(chunks, case)
+            if not (same_step and line.type == "assistant/message") and (blocks := streamed_blocks(chunks)):
+                yield new_reply(blocks, chunks[-1], case, "a reply recovered from its chunks")
             chunks, cut_off = [], False
         if is_chunk:
             chunks.append(line)

@@ -1,15 +1,18 @@
 """What can stand in for a missing or malformed member without a guess."""
 
 import contextlib
+import copy
 from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from dshwatch.check.deviations import value_at
+from dshwatch.formats.inbox import SPLICE
 from dshwatch.formats.lines import Json, Line, as_object, as_text, is_name, objects_in, text_blocks
+from dshwatch.formats.messages import plain_text
 from dshwatch.formats.rows import format_of
-from dshwatch.formats.shapes.language import Path
+from dshwatch.formats.shapes.language import Deviation, Path
 from dshwatch.repair.engine.case import Case
 
 Filling = tuple[Path, Any] | None
@@ -34,8 +37,9 @@ def milliseconds(value: Any) -> int:
     return _count(value)
 
 
-def first_time(case: Case) -> int:
-    return next((milliseconds(line.row["time"]) for line in case.source() if "time" in line.row), 0)
+def is_newer(deviation: Deviation, case: Case) -> bool:
+    """Whether it is no fault, but something that the release which wrote the log may know."""
+    return case.newer and deviation.kind in ("extra", "unknown") and not deviation.code
 
 
 def _envelope(row: Json, path: Path, version: int, seq: int) -> Filling:
@@ -73,11 +77,31 @@ def _requests(lines: Iterable[Line], case: Case) -> list[tuple[int, Json]]:
     ]
 
 
-def _asked(member: str, case: Case, seq: int) -> Any:
+def requested(member: str, case: Case, seq: int) -> str | None:
     """The provider or model that the request before `seq` went to."""
-    requests = case.ahead(_requests)
+    requests = case.survey(_requests)
     at = bisect_left(requests, seq, key=lambda request: request[0])
-    return requests[at - 1][1].get(member) if at else None
+    name = requests[at - 1][1].get(member) if at else None
+    return name if is_name(name) else None
+
+
+def _damaged_prompts(lines: Iterable[Line], case: Case) -> set[str]:
+    return {repr(line.data.get("id")) for line in lines if line.number in case.flagged}
+
+
+def _queued_prompts(lines: Iterable[Line], case: Case) -> dict[str, Any]:
+    wanted = case.ahead(_damaged_prompts)
+    queued = (one for line in lines if line.type == SPLICE for one in objects_in(line.data.get("inserted")))
+    return {
+        repr(one["id"]): one.get("content") for one in queued if one.get("id") and repr(one["id"]) in wanted
+    }
+
+
+def _queued_content(row: Json, case: Case) -> list[Json]:
+    """A prompt is written to the inbox first, so one that has lost its words has them there."""
+    if plain_text(row["data"].get("content")):
+        return []
+    return copy.deepcopy(objects_in(case.ahead(_queued_prompts).get(repr(row["data"].get("id")))))
 
 
 def _output_blocks(value: Any) -> list[Json]:
@@ -104,6 +128,8 @@ def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
             return path, text_blocks(value)[0]
         case _, ("data", "message", "content", *rest) if blocks := _recorded_content(row):
             return path, value_at(blocks, tuple(rest))
+        case "user/message", ("data", "content", *_) if queued := _queued_content(row, case):
+            return path[:2], queued
         case _, (*_, "usage", "inputTokens" | "outputTokens"):
             return path, _count(value)
         case _, (*_, "content") if type(said := value_at(row, (*path[:-1], "text"))) is str:
@@ -116,7 +142,7 @@ def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
         case "assistant/message", ("data", "message", "source"):
             return path, as_object(value) | {"kind": "model"}
         case "assistant/message", ("data", "message", "source", "provider" | "model" as member):
-            return (path, asked) if is_name(asked := _asked(member, case, seq)) else None
+            return (path, asked) if (asked := requested(member, case, seq)) else None
         case "tool/result" | "assistant/message" as kind, ("data", "message", "source", "kind"):
             return path, "tool" if kind == "tool/result" else "model"
         case "system/message", ("data", "message", "source", *_):
