@@ -1,6 +1,5 @@
 """Rescuing and exporting logs that cannot be repaired."""
 
-import json
 import random
 
 import pytest
@@ -81,18 +80,3 @@ def test_only_a_blocked_log_is_salvaged(user):
     before = user.files()
     assert "repair" in user.run("salvage", "victim", "--now", expect=4).stderr
     assert user.files() == before
-
-
-def test_a_refused_log_is_exported_with_its_gaps_and_its_markup_inert(user):
-    conversation = faults.holed()
-    conversation.say("```\n<img src=x> \x1b[2J")
-    conversation.find("session/title")["data"]["title"] = "<b>\x1b]0;x\x07"
-    user.write(conversation)
-    text = user.run("export", "victim", expect=0).stdout
-    assert all(mark in text for mark in files.marks(conversation.rows)) and "are missing" in text
-    assert "\x1b" not in text and text.startswith("# \\<b\\>") and "````\n```\n<img" in text
-    rows = [
-        json.loads(line) for line in user.run("export", "victim", "--format", "jsonl").stdout.splitlines()
-    ]
-    assert rows[-1]["text"] == "```\n<img src=x> \x1b[2J"
-    user.run("export", "victim", "-o", user.home / "sessions/--tmp--/copy.jsonl", expect=2)

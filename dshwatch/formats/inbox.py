@@ -29,12 +29,12 @@ class Inbox:
 
     def splice(self, target: object, start: int, count: int, inserted: list[Json]) -> list[Json]:
         """Return the messages that it takes out."""
-        queue = self._queues.setdefault(str(target), [])
+        queue, inserted = self._queues.setdefault(str(target), []), [dict(one) for one in inserted]
         taken, queue[start : start + count] = queue[start : start + count], inserted
         for message in taken:
-            self._by_id[key := repr(message.get("id"))].remove(message)
-            if not self._by_id[key]:
-                del self._by_id[key]
+            namesakes = self._by_id.pop(key := repr(message.get("id")))
+            namesakes.remove(message)
+            self._by_id.update({key: namesakes} if namesakes else {})
         for message in inserted:
             self._by_id.setdefault(repr(message.get("id")), []).append(message)
         return taken

@@ -88,18 +88,21 @@ def _texts(content: Any) -> set[str]:
                 value.get("arguments"),
                 as_object(value.get("attachment")).get("attachmentId"),
             )
-            pending += [(member, False) for member in said]
+            pending += [(member, False) for member in said if type(member) in (str, dict, list)]
             pending += [(value.get("content"), True)] if said == (None, None, None) else []
+        elif type(value) is dict and in_blocks and "text" in value:
+            pending.append((value["text"], True))
         elif type(value) is dict:
             pending += [(member, False) for member in value.values()]
-        elif value is not None:
-            text = as_text(value)
-            text = text if text.isascii() else jsontext.whole_characters(text)
+        elif type(value) is str:
+            text = value if value.isascii() else jsontext.whole_characters(value)
             with contextlib.suppress(ValueError, RecursionError):
                 if text.startswith(("{", "[")):
                     pending.append((jsontext.loads(text.encode()), False))
                     continue
             found.update([text] if text.strip() else [])
+        elif value is not None and not in_blocks:
+            found.add(as_text(value))
     return found
 
 

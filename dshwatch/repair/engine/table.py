@@ -73,8 +73,8 @@ OF_THE_FILE = [
     ),
     Repair(framing.drop_junk, (Code.ROW_UNREADABLE,), applies=framing.junk_holds_no_row),
     Repair(holes.skip_unreadable, (Code.ROW_UNREADABLE,), lossy="part of the conversation is garbled"),
-    Repair(collisions.restore_seqs, _GAP, applies=collisions.has_misnumbered),
     Repair(collisions.reorder, _GAP, variant=_REUSED, applies=collisions.has_late_rows),
+    Repair(collisions.restore_seqs, _GAP, applies=collisions.has_misnumbered),
     Repair(collisions.drop_collisions, _GAP, variant=_REUSED, applies=collisions.one_writer_spoke),
     Repair(
         collisions.finish_turns,

@@ -12,6 +12,8 @@ from dshwatch.problems.codes import Code
 from dshwatch.repair.engine.case import Case, step_of, steps
 
 _CODE = Code.TOOL_CALL_UNANSWERED
+CLOSER_ID = "interrupted-tool-result-{}-{}"
+"""With the id of the call, and the seq of the result."""
 _FEW = 4
 _OUTCOME_UNKNOWN_TEXT = (
     "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is "
@@ -67,7 +69,7 @@ def _closer(call_id: str, reply: Line, call: Line | None, traits: Traits) -> Lin
     text = _OUTCOME_UNKNOWN_TEXT if call else NOT_STARTED_TEXT
     body = {"toolCallId": call_id, "isError": True, "content": text_blocks(text)}
     message: Json = {
-        "id": f"interrupted-tool-result-{call_id}-0",
+        "id": CLOSER_ID.format(call_id, 0),
         "source": {"kind": "tool", "callId": call_id},
     }
     message |= (

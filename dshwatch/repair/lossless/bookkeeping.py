@@ -123,7 +123,7 @@ def _fit_splice(line: Line, inbox: Inbox, case: Case) -> None:
     inserted: list[Json] = []
     for at, message in enumerate(objects_in(data.get("inserted"))):
         namesakes = inbox.named(message.get("id"))
-        if message not in namesakes:
+        if message not in namesakes or not is_name(message.get("id")):
             inserted.append(
                 message | {"id": case.derive("restored-", line.seq, at)} if namesakes else message
             )

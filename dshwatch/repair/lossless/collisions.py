@@ -1,7 +1,7 @@
 """Untangles writers that used the same seqs, where no turn has two versions."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from dshwatch.formats.inbox import removal
 from dshwatch.formats.lines import Line, objects_in
@@ -122,10 +122,13 @@ def finish_turns(lines: Iterable[Line], case: Case) -> Iterator[Line]:
 def _misnumbered(_: Iterable[Line], case: Case) -> dict[int, int]:
     """By line number, the seq that the rows on both sides leave for a row that has another."""
     found = case.survey(runs).all
+    taken = {run.seq for run in found}
+    reached = accumulate((run.end for run in found), max)
     return {
         run.first: before.end
-        for before, run, after in zip(found, found[1:], found[2:], strict=False)
-        if run.lines == 1 and before.end + run.end - run.seq == after.seq
+        for highest, before, run, after in zip(reached, found, found[1:], found[2:], strict=False)
+        if before.end == highest
+        if run.lines == 1 and before.end + run.end - run.seq == after.seq and before.end not in taken
     }
 
 

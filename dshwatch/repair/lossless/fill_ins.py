@@ -137,6 +137,10 @@ def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
             return path[:-1], others | {"content": text_blocks(said)}
         case _, ("data", "inserted", int()) if type(value) is str:
             return path, {"content": text_blocks(value), "source": case.plugin_source("dshwatch")}
+        case _, ("data", "inserted", int()) if type(value) is not dict:
+            return path[:2], [one for one in row["data"]["inserted"] if type(one) in (dict, str)]
+        case _, ("data", "texts" | "args", int()):
+            return path, ""
         case "tool/result", ("data", "message", "source"):
             return path, {"kind": "tool"}
         case "assistant/message", ("data", "message", "source"):

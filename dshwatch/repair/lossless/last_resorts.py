@@ -65,17 +65,27 @@ def spell_out_blocks(line: Line, case: Case) -> None:
             turn_into_text(block, as_text(block))
 
 
+def delivered(lines: Iterable[Line], case: Case) -> set[str]:
+    return {repr(line.data.get("id")) for line in lines if line.type == "user/message"}
+
+
+def _holds_only_copy(line: Line, case: Case) -> bool:
+    """Whether it queues a message that never left the inbox."""
+    queued = [one for one in objects_in(line.data.get("inserted")) if plain_text(one.get("content"))]
+    return any(repr(message.get("id")) not in case.survey(delivered) for message in queued)
+
+
 @each_flagged
 def set_aside(line: Line, case: Case) -> None:
     """A row that holds no message goes to the audit record. A message only loses what it says of others."""
     code, kind = case.flagged[line.number][0].code, line.type
-    if not line.number or not format_of(case.version).knows(kind) or line.data.get("inserted"):
+    if not line.number or not format_of(case.version).knows(kind) or _holds_only_copy(line, case):
         return
     if kind in _STRICTEST and line.data != _STRICTEST[kind]:
         line.edit(code)["data"] = dict(_STRICTEST[kind])
     elif kind == "system/message":
         _restate_prompt(line, case, code)
-    elif kind not in SHOWN_TYPES:
+    elif kind not in SHOWN_TYPES or (kind == "developer/message" and not plain_text(message_of(line))):
         line.mark("remove", code)
     elif kind == "user/message" and code in (Code.SURFACE_INVALID, Code.COMPACTION_INVALID):
         row = line.edit(code)

@@ -13,7 +13,7 @@ from dshwatch.repair.engine.case import Case, step_of
 from dshwatch.repair.engine.losses import Loss
 from dshwatch.repair.lossless import header
 from dshwatch.repair.lossless.framing import is_unreadable, without_junk
-from dshwatch.repair.lossless.last_resorts import new_reply
+from dshwatch.repair.lossless.last_resorts import delivered, new_reply
 from dshwatch.text import plural
 
 _CODE = Code.SEQ_GAP
@@ -65,15 +65,11 @@ def forget_fork(lines: Iterable[Line], case: Case) -> Iterator[Line]:
         yield line
 
 
-def _delivered(lines: Iterable[Line], case: Case) -> set[str]:
-    return {repr(line.data.get("id")) for line in lines if line.type == "user/message"}
-
-
 class _Prompts:
     """A prompt is written twice, to the inbox and to the surface, so one copy may outlive the other."""
 
     def __init__(self, case: Case) -> None:
-        self._delivered = set(case.ahead(_delivered))
+        self._delivered = set(case.survey(delivered))
         self._inbox = Inbox()
         self._claimed: list[Json] = []
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from dshwatch import jsontext
+from dshwatch.formats.inbox import SPLICE
 from dshwatch.formats.lines import Json, Line, as_object, as_text, objects_in, text_blocks
 from dshwatch.formats.messages import message_of, plain_text
 from dshwatch.formats.surface import SHOWN_TYPES, replacing
@@ -59,7 +60,7 @@ def retell(line: Line, case: Case) -> None:
     code = case.flagged[line.number][0].code
     if not line.number:
         return
-    shown = line.type != "system/message" and (line.type in SHOWN_TYPES or "surfaceOp" in line.row)
+    shown = line.type in (*SHOWN_TYPES, SPLICE) or "surfaceOp" in line.row
     already = str(message_of(line).get("id")).startswith("salvaged-") and line.type == "user/message"
     if shown and _text_of(line) and not already:
         case.losses[Loss.RETOLD] += 1
