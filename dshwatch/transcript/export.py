@@ -61,10 +61,3 @@ def _json_line(shown: Shown) -> str:
         return jsontext.for_display(
             row | {"source": None, "content": None, "text": entry.text, "replaced": shown.replaced}
         )
-
-
-def as_markdown(lines: Iterable[Line], title: str, session_id: str) -> Iterator[str]:
-    from dshwatch.home.reader import Batch
-    from dshwatch.transcript.markdown import as_document
-
-    return as_document(arranged(Reading().read(Batch(line.raw) for line in lines), {}), title, {})
