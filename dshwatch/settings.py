@@ -22,6 +22,22 @@ if TYPE_CHECKING:
 _DEFAULT_HOME = "~/.dsh"
 
 
+class _Places(Struct, frozen=True):
+    """The folders as the user named them, with no link followed."""
+
+    home: str
+    sessions: str | None = None
+    store: str | None = None
+
+    def find(self) -> tuple[Home, Path]:
+        """The home, and our state folder for it."""
+        named = (_resolve(one) if one else None for one in (self.sessions, self.store))
+        home = find_roots(_resolve(self.home), *named)
+        spellings = (*home.spellings, self.sessions or os.path.join(self.home, "sessions"))
+        state = state_folder(folders.state(), home.root, home.sessions)
+        return msgspec.structs.replace(home, spellings=spellings), state
+
+
 class Settings(Struct, frozen=True):
     config: Config
     home: Home
@@ -32,6 +48,13 @@ class Settings(Struct, frozen=True):
     config_file: Path | None = None
     """Where the config is, or would be."""
     home_was_named: bool = True
+    places: _Places | None = None
+
+    def reloaded(self) -> "Settings":
+        """With the roots found anew, since the harness's config or a link may have moved them."""
+        home, state = (self.places or _Places(str(self.home.root))).find()
+        flags = ("--home", _as_typed(self.places.home), *self.flags[2:]) if self.places else self.flags
+        return msgspec.structs.replace(self, home=home, state=state, flags=flags)
 
     def command(self, *words: str) -> list[str]:
         return [sys.executable, "-P", "-m", "dshwatch", *self.flags, *words]
@@ -67,6 +90,10 @@ class Settings(Struct, frozen=True):
 
 def _resolve(path: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _absolute(path: str) -> str:
+    return str(Path(os.path.expanduser(path)).absolute())
 
 
 def _as_typed(path: str) -> str:
@@ -105,24 +132,15 @@ def load_settings(
     validator = ValidatorConfig(config.validator.enabled and not no_validator, dsh or config.validator.dsh)
     named = home or os.environ.get("DSH_HOME", "").strip() or config.home
     typed = named or (_found_home(path) if find_home else _DEFAULT_HOME)
-    root, typed_sessions = _resolve(typed), sessions or config.sessions
-    roots = find_roots(
-        root, *(_resolve(one) if one else None for one in (typed_sessions, store or config.store))
+    places = _Places(
+        _absolute(typed),
+        *(one and _absolute(one) for one in (sessions or config.sessions, store or config.store)),
     )
-    spelling = _as_typed(typed_sessions or os.path.join(typed, "sessions"))
-    if hasattr(roots, "spellings"):
-        roots = msgspec.structs.replace(roots, spellings=(*roots.spellings, spelling))
     flags = ["--home", _as_typed(typed)]
     for flag, value in (("--config", config_file), ("--sessions", sessions), ("--store", store)):
         flags += [flag, _as_typed(value)] if value else []
     if dsh:  # a service runs in another folder
-        flags += ["--dsh", os.path.abspath(os.path.expanduser(dsh)) if os.path.dirname(dsh) else dsh]
+        flags += ["--dsh", _absolute(dsh) if os.path.dirname(dsh) else dsh]
     flags += ["--no-validator"] if no_validator else []
-    return Settings(
-        msgspec.structs.replace(config, validator=validator),
-        roots,
-        state_folder(folders.state(), root, roots.sessions),
-        tuple(flags),
-        path,
-        bool(named),
-    )
+    config = msgspec.structs.replace(config, validator=validator)
+    return Settings(config, *places.find(), tuple(flags), path, bool(named), places)

@@ -25,14 +25,16 @@ def test_the_example_shows_every_default():
     shown = tomllib.loads(EXAMPLE.read_text("utf-8"))
     assert read_config(EXAMPLE, required=True) == Config()
     for name, section in msgspec.to_builtins(Config()).items():
-        assert {key for key, value in (section or {}).items() if value is not None} == set(shown.get(name, ()))
+        assert {key for key, value in (section or {}).items() if value is not None} == set(
+            shown.get(name, ())
+        )
 
 
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
         ('[daemon]\nlog_level = "loud"', 'one of "debug", "info", "warning", "error"'),
-        ('[jobs]\nauto_run = "yes"', "`jobs.auto_run` is \"yes\", but must be true or false"),
+        ('[jobs]\nauto_run = "yes"', '`jobs.auto_run` is "yes", but must be true or false'),
         ("[mirror]\nkeep_days = -1", "a number at least 0 and at most 36500"),
         ('[mirror]\nmin_free_bytes = "2 GB"', "a whole number at least 0"),
         ('[notify]\ncommand = "my-pager"', "a list of words"),
@@ -59,5 +61,9 @@ def test_another_encoding_is_named(read, encoding):
 
 def test_what_people_rightly_write_is_read(read):
     assert read('[daemon]\r\nlog_level = "INFO"\r\n', "utf-8-sig") == Config()
-    for text in ("home = 'C:\\temp'", 'home = "C:\\\\temp"', '# home = "C:\\x"\nhome = \'C:\\temp\' # "D:\\y"'):
+    for text in (
+        "home = 'C:\\temp'",
+        'home = "C:\\\\temp"',
+        '# home = "C:\\x"\nhome = \'C:\\temp\' # "D:\\y"',
+    ):
         assert read(text).home == "C:\\temp"

@@ -294,7 +294,9 @@ def test_a_lock_file_that_cannot_be_opened_stops_only_its_own_session(user, home
 
 def test_in_wsl_a_home_on_a_windows_drive_is_not_written(user, monkeypatch):
     drive = user.root / "mnt/my disk"
-    mounts = f"/dev/sdc / ext4 rw 0 0\nD:\\134 {str(drive).replace(' ', chr(92) + '040')} 9p rw,aname=drvfs 0 0\n"
+    mounts = (
+        f"/dev/sdc / ext4 rw 0 0\nD:\\134 {str(drive).replace(' ', chr(92) + '040')} 9p rw,aname=drvfs 0 0\n"
+    )
     read = linux._read
     monkeypatch.setattr(linux, "_read", lambda path: mounts if path == "/proc/mounts" else read(path))
     monkeypatch.setenv("WSL_DISTRO_NAME", "Debian")

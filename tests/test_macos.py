@@ -92,7 +92,10 @@ def test_folders_are_those_of_macos_unless_ours_exist_elsewhere(user, monkeypatc
     support = user.root / "Library/Application Support"
     (support / "dsh-desktop/harness/sessions").mkdir(parents=True)
     assert load_settings().home.root == support / "dsh-desktop/harness"
-    assert (folders.config_file(), folders.state()) == (support / "dshwatch/config.toml", support / "dshwatch/state")
+    assert (folders.config_file(), folders.state()) == (
+        support / "dshwatch/config.toml",
+        support / "dshwatch/state",
+    )
     (user.root / ".local/state/dshwatch").mkdir(parents=True)
     assert folders.state() == user.root / ".local/state/dshwatch"
 
@@ -134,7 +137,11 @@ def test_text_reaches_osascript_as_arguments_only(user):
 
 
 def test_terminal_notifier_reports_a_click_and_withdraws(user):
-    last_call, desktop, clicks = recorder(user, "terminal-notifier"), platform.current.desktop(), queue.Queue()
+    last_call, desktop, clicks = (
+        recorder(user, "terminal-notifier"),
+        platform.current.desktop(),
+        queue.Queue(),
+    )
     handle = desktop.show(TEXT, TEXT, False, lambda: clicks.put("click"), 20)
     arguments, body = last_call()
     options = dict(zip(arguments[::2], arguments[1::2], strict=True))

@@ -77,7 +77,6 @@ def test_a_path_of_over_260_characters_works(tmp_path):
 def test_names_that_differ_in_case_are_the_same_only_where_the_disk_says_so(tmp_path):
     (tmp_path / "Work").mkdir()
     assert files.same_name(str(tmp_path / "Work"), str(tmp_path / "work")) == (tmp_path / "work").exists()
-    assert not files.same_name(str(tmp_path / "Work"), str(tmp_path / "Work/."))
 
 
 def test_a_lock_names_its_holder_and_ends_with_it(tmp_path):

@@ -108,7 +108,10 @@ def test_a_notification_waits_for_a_desktop_stays_text_reports_its_click_and_is_
                     call = next_call(server, "Notify")
                     server.send(new_method_return(call, "u", (7,)))
                     assert call.body[4] == "&lt;b&gt;会话 &amp; more"
-                    handle, source = showing.result(), DBusAddress("/org/freedesktop/Notifications", interface=name)
+                    handle, source = (
+                        showing.result(),
+                        DBusAddress("/org/freedesktop/Notifications", interface=name),
+                    )
                     server.send(new_signal(source, "ActionInvoked", "us", (7, "default")))
                     assert clicks.get(timeout=20)
                     desktop.withdraw(handle)

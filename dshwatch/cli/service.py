@@ -5,7 +5,7 @@ import time
 from argparse import Namespace
 
 from dshwatch.cli.output import invocation, say, suggest, warn
-from dshwatch.harness.installed import find_program
+from dshwatch.harness.releases import find_program
 from dshwatch.platform import locks
 from dshwatch.platform.autostart import Plan, Supervised, Trouble
 from dshwatch.settings import Settings

@@ -23,7 +23,7 @@ def spellings(home: Home, running: Iterable[Process] = ()) -> list[str]:
         *(one for process in running for one in process.homes),
     ]
     roots = [
-        *getattr(home, "spellings", ()),
+        *home.spellings,
         *(os.path.join(os.path.expanduser(one), "sessions") for one in homes if one),
     ]
     same = [os.path.abspath(root) for root in roots if processes.same_folder(root, home.sessions)]

@@ -53,6 +53,10 @@ class System(ABC):
     has_change_time = True
     locks_by_name = False
     """Whether a session's lock depends on how its path is spelt."""
+    has_prompt_file_events = True
+    """Whether every append is reported at once."""
+    watches_folders_cheaply = False
+    """Whether a folder can be watched without hearing of all that happens below it."""
 
     # Files
 

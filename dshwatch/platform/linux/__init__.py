@@ -38,6 +38,8 @@ def file_system_of(path: str, mounts: str) -> str:
 
 
 class Linux(Posix):
+    watches_folders_cheaply = True
+
     def _flocks(self, near: str) -> list[tuple[int, int, bool]]:
         """The inode and pid of each lock on the file system of `near`, and whether it is exclusive."""
         try:

@@ -9,7 +9,7 @@ import threading
 from typing import Any, NamedTuple
 
 from jeepney import DBusAddress, DBusErrorResponse, HeaderFields, MatchRule, message_bus, new_method_call
-from jeepney.io.threading import DBusRouter, RouterClosed, open_dbus_connection
+from jeepney.io.threading import DBusRouter, ReceiveStopped, RouterClosed, open_dbus_connection
 from jeepney.wrappers import unwrap_msg
 
 from dshwatch.platform.notices import Desktop, Handle, NoDesktop, OnClick
@@ -24,6 +24,21 @@ class _Shown(NamedTuple):
     """Its unique name on the bus. A server that is restarted hands out the same numbers again."""
     number: int
     on_click: OnClick
+
+
+def _open(bus: str) -> Any:
+    """A connection whose reading thread ends without a traceback when the bus goes away, as at logout."""
+    connection = open_dbus_connection(bus)
+    receive = connection.receive
+
+    def receive_until_closed() -> Any:
+        try:
+            return receive()
+        except ConnectionError:
+            raise ReceiveStopped from None
+
+    connection.receive = receive_until_closed
+    return connection
 
 
 class FreeDesktop(Desktop):
@@ -43,7 +58,7 @@ class FreeDesktop(Desktop):
         if not bus:
             raise NoDesktop("there is no session bus")
         try:
-            router = DBusRouter(open_dbus_connection(bus))
+            router = DBusRouter(_open(bus))
         except (FileNotFoundError, ConnectionRefusedError, RuntimeError) as error:
             raise NoDesktop(f"there is no session bus at {bus}") from error
         self._router, rule = router, MatchRule(type="signal", interface=_NAME)

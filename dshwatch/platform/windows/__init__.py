@@ -30,6 +30,7 @@ _LOCKED_BYTE = 1 << 20
 class Windows(System):
     has_change_time = False
     locks_by_name = True
+    has_prompt_file_events = False
 
     def __init__(self) -> None:
         api.allow_long_paths()

@@ -1,0 +1,5 @@
+"""These tests need Windows, or Wine: .ci/windows runs them."""
+
+import sys
+
+collect_ignore_glob = [] if sys.platform == "win32" else ["test_*.py"]

@@ -1,0 +1,194 @@
+"""dshwatch as a Windows program, beside the real Windows harness."""
+
+import contextlib
+import ctypes
+import json
+import os
+import queue
+import shutil
+import subprocess
+import sys
+import winreg
+from pathlib import Path
+
+import psutil
+import pytest
+
+from dshwatch.errors import HarnessRunningError, RefusedError
+from dshwatch.home.guard import Guard
+from dshwatch.home.layout import Home
+from dshwatch.platform import children, files, locks, notices, shell
+from dshwatch.platform.windows import api, console, desktop
+from dshwatch.settings import load_settings
+from tests.support import faults, harness
+from tests.support.files import marks, rows_of
+from tests.support.user import COMMAND, User, assert_no_failure, wait_for
+
+ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"
+AWKWARD = [
+    "C:\\Users\\张 三\\",
+    "a&b|c",
+    "(x);y,z",
+    "50%PATH%",
+    "$HOME",
+    "O'Brien",
+    'say "hi" & go',
+    "-a.b",
+    "",
+]
+
+
+@pytest.fixture
+def user(tmp_path):
+    user = User(tmp_path, home=tmp_path / "Home & 会话")
+    user.env |= {name: str(tmp_path / name) for name in ("APPDATA", "LOCALAPPDATA", "USERPROFILE")}
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+        del user.env[name]
+    user.config = tmp_path / "APPDATA/dshwatch/config.toml"
+    user.config.parent.mkdir(parents=True)
+    return user
+
+
+def run(user, *words, expect=0):
+    return user.run(*words, expect=expect, encoding="utf-8").stdout
+
+
+def record_notifications(user):
+    notes = user.root / "notes"
+    notes.touch()
+    append = "import sys; open(sys.argv[1], 'ab').write(sys.stdin.buffer.read())"
+    command = json.dumps([sys.executable, "-c", append, str(notes)])
+    user.config.write_text(f"[notify]\ndesktop = false\ncommand = {command}\n")
+    return lambda event: wait_for(lambda: f'"{event}"'.encode() in notes.read_bytes(), 60)
+
+
+def test_a_poisoned_session_is_announced_queued_repaired_and_continued(user):
+    (user.root / "bin/dsh.cmd").write_text(f'@"{harness.dsh()}" %*\n')
+    told, log = record_notifications(user), user.root / "daemon.log"
+    with log.open("wb") as output, contextlib.ExitStack() as stack:
+        daemon = children.start([*COMMAND, "daemon"], env=user.env, stdout=output, stderr=output)
+        stack.callback(children.stop, daemon)
+        wait_for(lambda: b" healthy" in log.read_bytes(), 60)
+        with harness.running(user.home, cwd=str(user.root)) as say:
+            say("victim", "KEEP-ask DUP")
+            told("poisoned")
+            assert json.loads(run(user, "show", "victim", "--json", expect=1))["live"]
+            before = user.files()
+            run(user, "run-pending", expect=3)
+            assert user.files().items() >= {k: v for k, v in before.items() if k.suffix == ".zstd"}.items()
+        told("ready")
+        run(user, "run-pending")
+        assert json.loads(run(user, "scan", "--json"))["validator"] == "0.2.1-rc.2"
+        assert "error" not in harness.judge(user.home, ["victim"])[1]["victim"]
+        (path,) = user.home.glob("sessions/*/victim/*.zstd")
+        repaired = path.read_bytes()
+        assert "KEEP-ask" in marks(rows_of(path))
+        shutil.rmtree(path.parent)
+        told("lost")
+        run(user, "restore", "victim", "--now")
+        assert path.read_bytes() == repaired
+    assert_no_failure(log.read_text("utf-8"))
+
+
+def test_a_repair_is_undone_and_a_chinese_title_survives_a_pipe(user):
+    conversation = faults.poisoned()
+    conversation.find("session/title")["data"]["title"] = "很长的标题"
+    user.write(conversation)
+    before = user.files()
+    assert "很长的标题" in run(user, "list")
+    run(user, "repair", "--all", "--now")
+    assert user.files() != before
+    run(user, "undo", "--now")
+    assert user.files() == before
+
+
+def test_a_session_is_locked_under_every_spelling_of_its_home(tmp_path):
+    folder = files.private_folder(tmp_path / "A long home name/sessions/--work--/id")
+    (folder / "session.v4.jsonl.zstd").touch()
+    drive = next(f"{letter}:" for letter in "YXWV" if not os.path.exists(f"{letter}:\\"))
+    substitute, remove = api.function("kernel32", "DefineDosDeviceW", "dss>b"), 0x2
+    assert substitute(0, drive, str(tmp_path))
+    try:
+        typed = Path(f"{drive}\\a LONG home name")
+        home = load_settings(home=str(typed)).home
+        home = Home(folder.parents[2], folder.parents[1], home.storages, spellings=home.spellings)
+        with locks.as_harness(typed / "sessions/--work--/id"), pytest.raises(HarnessRunningError):
+            Guard(home).check()
+        for spelt in (folder, typed / "sessions/--work--/id"):
+            with Guard(home).holding([folder]), pytest.raises(BlockingIOError), locks.as_harness(spelt):
+                pass
+    finally:
+        substitute(remove, drive, None)
+
+
+def test_a_home_inside_wsl_is_not_written():
+    root = Path("\\\\wsl.localhost\\Debian\\home\\me\\.dsh")
+    with pytest.raises(RefusedError, match="inside WSL"):
+        Guard(Home(root, root / "sessions", root / "storages")).check()
+
+
+def test_a_private_folder_admits_only_this_user_and_the_system(tmp_path):
+    from dshwatch.platform.windows.files import user_sid
+
+    descriptor, size, text = ctypes.create_string_buffer(4096), ctypes.c_uint32(), ctypes.c_wchar_p()
+    read = api.function("advapi32", "GetFileSecurityW", "sdpdp>b")
+    spell = api.function("advapi32", "ConvertSecurityDescriptorToStringSecurityDescriptorW", "pddpp>b")
+    assert read(str(files.private_folder(tmp_path / "state")), 4, descriptor, 4096, ctypes.byref(size))
+    assert spell(descriptor, 1, 4, ctypes.byref(text), None)
+    assert {rule.rpartition(";")[2] for rule in text.value.split(")")[:-1]} == {user_sid(), "SY"}
+
+
+def test_a_suggested_command_pastes_into_cmd(monkeypatch):
+    monkeypatch.setattr(console, "_typed_in_cmd", lambda: True)
+    line = shell.join([sys.executable, "-c", ECHO, *AWKWARD])
+    assert json.loads(subprocess.run(line, shell=True, stdout=subprocess.PIPE).stdout) == AWKWARD
+
+
+def test_a_suggested_command_is_quoted_for_powershell_too(monkeypatch):
+    monkeypatch.setattr(console, "_typed_in_cmd", lambda: False)
+    words = ["C:\\My tools\\dshwatch.exe", "--home", "C:\\张三\\.dsh", "a b", "O'Brien's $HOME"]
+    assert (
+        shell.join(words)
+        == "& \"C:\\My tools\\dshwatch.exe\" --home C:\\张三\\.dsh \"a b\" 'O''Brien''s $HOME'"
+    )
+
+
+def test_npms_batch_file_is_found_and_gets_its_arguments_as_they_are(tmp_path, monkeypatch):
+    (tmp_path / "dsh").write_text("#!/bin/sh")
+    (tmp_path / "echo.py").write_text(ECHO)
+    (tmp_path / "dsh.cmd").write_text(f'@"{sys.executable}" "{tmp_path}\\echo.py" %*\n')
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert children.find_program("dsh") == str(tmp_path / "dsh.cmd")
+    with children.start(["dsh", "C:\\R&D\\a.yml", "a b"], stdout=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.read()) == ["C:\\R&D\\a.yml", "a b"]
+
+
+def test_the_service_starts_now_and_at_logon_survives_a_crash_and_is_removed(user, monkeypatch):
+    record_notifications(user)
+    monkeypatch.setattr(os, "environ", user.env)
+    settings = load_settings()
+    service, lock = settings.service(), settings.state / "daemon.lock"
+    try:
+        assert service.log in run(user, "service", "install")
+        key, _, value = service.entry.removeprefix("HKEY_CURRENT_USER\\").rpartition("\\")
+        assert "pythonw.exe" in winreg.QueryValueEx(winreg.OpenKey(winreg.HKEY_CURRENT_USER, key), value)[0]
+        wait_for(lambda: os.path.exists(service.log) and b" healthy" in Path(service.log).read_bytes(), 60)
+        assert service.log in run(user, "status")
+        psutil.Process(first := locks.holder(lock)).kill()
+        second = wait_for(lambda: (pid := locks.holder(lock)) != first and pid, 60)
+        assert "It is running" in run(user, "service", "install") and not children.is_running(second)
+    finally:
+        run(user, "service", "uninstall")
+    assert not service.installed and locks.holder(lock) is None
+
+
+def test_a_notification_reports_its_click_and_then_goes():
+    area, clicks = desktop.NotificationArea(), queue.Queue()
+    try:
+        handle = area.show("会话" * 50, "<b>😀" * 200, True, lambda: clicks.put("click"), 10)
+    except notices.NoDesktop:
+        pytest.skip("needs a display")
+    clicked = 0x405
+    api.function("user32", "SendMessageW", "pdpn>n")(area._window.result(), 0x8001, handle, clicked)
+    assert clicks.get(timeout=20)
+    assert not desktop._NotifyIcon(desktop._DELETE, ctypes.byref(area._icon(handle)))
