@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec import UNSET, structs
 
 from dshwatch.errors import RefusedError
-from dshwatch.formats.rows import parse_header
 from dshwatch.formats.traits import NEWEST_FORMAT
 from dshwatch.harness.installed import InstalledHarness
 from dshwatch.harness.probe import Sample
@@ -17,9 +16,10 @@ from dshwatch.history.copies import Copies
 from dshwatch.history.copy import Copy
 from dshwatch.home.layout import Folder, Home, Listing, generation, log_name, project_key
 from dshwatch.home.records import facts_of
+from dshwatch.logs.compare import header_of
 from dshwatch.logs.damage import with_damage
 from dshwatch.logs.follow import check_file
-from dshwatch.logs.read import raw_lines, source_of
+from dshwatch.logs.read import source_of
 from dshwatch.platform.files import private_folder, stamp_of
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.engine.hints import Hints
@@ -29,7 +29,7 @@ from dshwatch.settings import Settings
 
 def _header(path: str) -> dict[str, object]:
     with contextlib.suppress(OSError):
-        return parse_header(next(raw_lines(path), b""))
+        return header_of(path)
     return {}
 
 

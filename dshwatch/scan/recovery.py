@@ -41,7 +41,7 @@ def _filled(folder: Folder, outcome: Outcome, outside: Outside, scratch: Path, s
         if filling := fill(source, donor):
             source = filling
             basis.filled_from.append(name)
-            basis.needs_consent |= any(not gap.damaged and gap.first < gap.stop for gap in filling.gaps)
+            basis.needs_consent |= any(not gap.damaged for gap in filling.gaps)
             if is_whole(source):
                 break
     if not source or not basis.filled_from:
