@@ -1,14 +1,16 @@
-"""Stray files, misplaced folders and workspace.json."""
+"""Stray files, twins, permissions, and subagents that disagree with their parents."""
 
-import json
+import os
 import shutil
+import subprocess
 
 import pytest
 
-from tests.support import faults, files, records
+from dshwatch.store import access
+from dshwatch.store.review import review_store
+from tests.support import faults, files, harness, records
 from tests.support.conversation import Conversation
-
-BOM = b"\xef\xbb\xbf"
+from tests.support.stores import put, review, scanner_of, session, verdicts
 
 
 def decompressed_beside(log):
@@ -83,13 +85,24 @@ def test_of_two_copies_the_one_that_contains_the_other_stays(user, log):
     assert log.read_bytes() == longer and not stray.parents[1].exists()
 
 
-def test_copies_that_diverge_are_blocked(user, log):
-    copied_to_another_project(log).write_bytes(
-        b"".join(files.frames(Conversation("one", 4).open_turn("Other").rows))
+def test_copies_that_diverge_are_blocked_until_one_is_chosen(user, log):
+    other = copied_to_another_project(log)
+    other.write_bytes(
+        chosen := b"".join(files.frames(Conversation("one", 4).open_turn("Other").finish().rows))
     )
-    before = user.files()
-    assert user.json("scan")["store"]["severity"] == "blocked"
+    record = records.write_record(user.home, "one", records.record())
+    before, checks = user.files(), review(user).checks
+    assert {(check.severity, check.fix[-2]) for check in checks} == {
+        ("blocked", str(log)),
+        ("blocked", str(other)),
+    }
     user.run("repair", "--all", "--now")
+    assert user.run("repair", "one", "--keep", log.parent.with_name("two"), "--now").returncode
+    assert user.files() == before
+    assert "Other" in user.run("export", other, expect=0).stdout
+    user.run("repair", "one", "--keep", other, "--now", expect=0)
+    assert log.read_bytes() == chosen and verdicts(user) == [] and b"titleInput" not in record.read_bytes()
+    user.run("undo", "--now", expect=0)
     assert user.files() == before
 
 
@@ -119,28 +132,134 @@ def test_a_misplaced_and_poisoned_log_is_moved_with_its_other_files_and_then_rep
     assert user.files().keys() == {log, log.with_name("notes.txt")}
 
 
-def test_a_hidden_session_returns_to_its_workspace(user, log):
-    log.write_bytes(files.frame(files.rows_of(log)))
-    path = records.write_workspaces(user.home, records.workspaces(["w"], w=("/tmp", ["two"])))
-    before = user.files()
-    assert [check["code"] for check in user.json("scan")["store"]["checks"]] == ["session-hidden"]
+def crashed_fork(conversation):
+    conversation.add("session/end-seed", {"inherited": True})
+    conversation.header.update(isSeeded=True, parentSession="one", createdAt=conversation.time)
+    return conversation
+
+
+@pytest.mark.parametrize("project", ["--elsewhere--", "--a--"])
+def test_a_crashed_forks_copy_never_replaces_its_original(user, project):
+    original = put(user.home, session("one"))
+    copy = put(user.home, crashed_fork(session("one")), project)
+    for turns in (session("one"), session("one").turn()):
+        put(user.home, turns)
+        plan = review(user).rearrangement
+        assert (plan.moves, plan.leaving) == ({}, {str(copy)})
+    put(user.home, session("one"))
+    put(user.home, crashed_fork(session("one")).turn(), project)
+    found = review(user)
+    assert found.rearrangement.leaving == set() and found.by_log[str(original)][0].severity == "blocked"
+
+
+def empty_twin(log, twin):
+    twin.mkdir()
+    (twin / log.name).touch()
+
+
+def linked_twin(log, twin):
+    twin.symlink_to(log.parent)
+
+
+def linked_to_a_copy(log, twin):
+    twin.symlink_to(shutil.copytree(log.parent, log.parents[4] / "outside"))
+
+
+def linked_log(log, twin):
+    twin.mkdir()
+    (twin / log.name).symlink_to(log)
+
+
+@pytest.mark.parametrize("make", [empty_twin, linked_twin, linked_to_a_copy, linked_log])
+def test_a_twin_counts_by_its_name_whatever_it_holds(user, log, make):
+    healthy = user.files()
+    (twin := log.parents[2] / "--elsewhere--/one").parent.mkdir()
+    make(log, twin)
+    assert verdicts(user) == [("duplicate-session", "repairable")]
+    user.run("show", "one", expect=1)
     user.run("repair", "--all", "--now", expect=0)
-    assert path.read_bytes() == records.workspaces(["w"], w=("/tmp", ["one", "two"]))
+    assert user.files() == healthy and not os.path.lexists(twin)
+    assert make is not linked_to_a_copy or (user.root / "outside" / log.name).exists()
     user.run("undo", "--now", expect=0)
-    assert user.files() == before
+    assert verdicts(user) == [("duplicate-session", "repairable")]
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        BOM + records.workspaces(["w"], w=("/tmp", ["one", "two"])),
-        records.workspaces(["gone", "w", "w"], w=("/tmp", ["one", "two"])),
-        records.workspaces([], w=("/tmp", ["one", "two", "one"])),
-        records.workspaces(["w", "x"], w=("/tmp", ["one"]), x=("/tmp", ["one", "two"])),
-    ],
-)
-def test_a_workspace_file_that_the_harness_refuses_is_mended(user, log, data):
-    path = records.write_workspaces(user.home, data)
-    assert user.json("scan")["store"]["checks"][0]["path"] == str(path)
-    user.run("repair", "--all", "--now", expect=0)
-    assert json.loads(path.read_bytes()) == json.loads(records.workspaces(["w"], w=("/tmp", ["one", "two"])))
+def test_an_emptied_log_gives_way_to_a_stray_copy(user, log):
+    stray = copied_to_the_project_folder(log)
+    log.write_bytes(b"")
+    assert review(user).rearrangement.moves == {str(log): str(stray)}
+
+
+def test_a_log_does_not_move_onto_one_that_stays(user, log):
+    two = log.parent.with_name("two") / log.name
+    put(user.home, Conversation("one", 4).open_turn("Other")).replace(two)
+    put(user.home, session("one"))
+    put(user.home, session("two"), "--elsewhere--")
+    found = review(user)
+    assert found.rearrangement.leaving == set() and {check.severity for check in found.checks} == {"blocked"}
+
+
+def test_a_folder_that_the_harness_takes_for_the_right_one_is_no_mismatch(user):
+    """A symlink stands in for a file system that ignores case."""
+    put(user.home, session("windows", "C:\\Work\\App"), "--c-work-app--")
+    log = put(user.home, session("aliased", "/Tmp"), "--tmp--")
+    (user.home / "sessions/--Tmp--").symlink_to("--tmp--")
+    assert verdicts(user) == []
+    stray = decompressed_beside(log)
+    plan = review(user).rearrangement
+    assert (plan.moves, plan.leaving) == ({}, {str(stray)})
+
+
+def test_sessions_behind_a_symlink_are_said_to_be_unchecked(user, log):
+    (user.home / "sessions/--other--").symlink_to(put(user.root / "disk", session("x", "/other")).parents[1])
+    assert verdicts(user) == [("not-checked", "warning")]
+
+
+def test_what_stops_the_store_shows_without_reading_any_log(user, log):
+    stray = decompressed_beside(log)
+    assert [check.path for check in review_store(scanner_of(user)).stopping()] == [str(stray)]
+
+
+def test_what_the_user_may_not_use_is_broken_and_one_command_gets_it_all_back(user, log, monkeypatch):
+    """Modes do not bind root, so the system's answers are given here."""
+    logs = [put(user.home, session(name)) for name in "abcd"]
+    (lock := log.with_name("session.lock")).touch()
+    denied = {str(lock)}
+    monkeypatch.setattr(access, "can_access", lambda path, write=False, folder=None: path not in denied)
+    found = review(user)
+    assert list(found.by_log) == [str(log)] and verdicts(user) == [("access-denied", "blocked")]
+    assert f"chmod -R u+rwX {lock}" in found.checks[0].message
+    denied |= set(map(str, logs))
+    found = review(user)
+    assert len(found.by_log) == found.checks[0].count == 5 and len(found.checks) == 1
+    assert f"chmod -R u+rwX {user.home})" in found.checks[0].message
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="needs a user whom modes bind")
+def test_a_folder_that_cannot_be_read_stops_the_store_until_the_command_is_run(user, log):
+    log.parent.chmod(0)
+    (check,) = user.json("scan", expect=1)["store"]["checks"]
+    assert (check["code"], check["severity"]) == ("folder-unreadable", "blocked")
+    user.run("show", "two", expect=1)
+    subprocess.run(check["message"].partition("run: ")[2].removesuffix(")"), shell=True, check=True)
+    user.run("scan", expect=0)
+
+
+def test_a_folder_that_fails_to_be_listed_is_broken_too(user, log):
+    scanner = scanner_of(user)
+    scanner.listing.unreadable[str(log.parent)] = "Input/output error"
+    (check,) = review_store(scanner).stopping()
+    assert check.code == "folder-unreadable" and "Input/output error" in check.message
+
+
+@pytest.mark.harness
+def test_a_subagent_gets_the_start_time_that_its_parent_recorded(user):
+    with harness.running(user.home, "0.1.5rc1") as say:
+        say("parent", "KEEP-ask SUB")
+    child = next(path for path in user.home.glob("sessions/*/*/*.zstd") if path.parent.name != "parent")
+    rows = files.rows_of(child)
+    child.write_bytes(b"".join(files.frames([rows[0] | {"createdAt": 5}, *rows[1:]])))
+    (check,) = user.json("show", "parent", expect=1)["checks"]
+    assert check["harnessError"] in harness.judge(user.home, ["parent"])[1]["parent"]["error"]
+    user.run("repair", "parent", "--now", expect=0)
+    assert files.rows_of(child) == rows and verdicts(user) == []

@@ -12,6 +12,11 @@ def record(first_message="hello", version=7):
         "title": {"ver": 1, "seq": 9, "val": "A title"},
         "titleInput": {"ver": 3, "seq": 9, "val": {"first": {"seq": 8, "text": first_message}, "count": 1}},
         "inbox": {"ver": 1, "seq": 9, "val": {"next-turn": [], "next-step": []}},
+        "sessionListMetadata": {
+            "ver": 1,
+            "seq": 9,
+            "val": {"blank": False, "lastPromptAt": 1_790_000_000_160},
+        },
     }
     identity = {"formatVersion": 4, "createdAt": 1_790_000_000_000, "cwd": "/tmp", "isSeeded": False}
     return {"version": version, "record": {"identity": identity, "rows": rows}}
@@ -41,3 +46,10 @@ def write_workspaces(home, data):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(data)
     return path
+
+
+def sidebar(home):
+    """By folder, the sessions that workspace.json lists."""
+    document = json.loads((home / "storages/workspace.json").read_bytes())
+    table = document["tables"]["workspaces"]
+    return {table[one]["path"]: table[one]["sessionIds"] for one in document["global"]["workspaceIds"]}
