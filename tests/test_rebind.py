@@ -17,7 +17,8 @@ def new(user):
 
 def cwds(user):
     """By id and format, what each log's header names, if the log lies where that says."""
-    headers = {path: files.rows_of(path)[0] for path in user.home.glob("sessions/*/*/*.jsonl*")}
+    logs = user.home.glob("sessions/*/*/*.jsonl*")
+    headers = {path: json.loads(files.text_of(path).partition(b"\n")[0]) for path in logs}
     assert all(path.parents[1].name == key_of(header.get("cwd")) for path, header in headers.items())
     return {(header["id"], header["version"]): header.get("cwd") for header in headers.values()}
 
@@ -51,11 +52,11 @@ def test_what_lies_at_or_below_the_old_folder_moves(old, new, path, moved):
 def test_the_harness_goes_on_in_a_renamed_folder(user):
     (old := user.root / "billing").mkdir()
     with harness.running(user.home, cwd=str(old)) as say:
-        say("one", "KEEP-ask SUB")
+        say("one", "KEEP-ask")
     records.write_workspaces(user.home, records.workspaces(["billing"], billing=(str(old), ["one"])))
     new, before = old.rename(user.root / "账单 2"), user.files()
     user.run("rebind", "folder", old, new, "--now", expect=0)
-    assert list(cwds(user).values()) == [str(new)] * 2
+    assert list(cwds(user).values()) == [str(new)]
     assert {one["severity"] for one in user.sessions().values()} == {"healthy"}
     listing, judged = harness.judge(user.home, ["one"], plugins=["@deepseek-ai/dsh-workspace"])
     assert judged["one"].get("marks") == ["KEEP-ask"] and listing["workspaces"] == [["one"]]
@@ -70,6 +71,7 @@ def test_every_format_file_and_change_of_directory_follows(user, new):
     put(user.home, session("migrated", "/old", version=0))
     put(user.home, session("migrated", "/old")).with_name("notes.txt").write_text("mine")
     put(user.home, session("below", "/old/src", version=3))
+    put(user.home, session("child", "/old", origin="subagent", parentSession="migrated"))
     put(user.home, session("beside", "/older"))
     put(user.home, session("there", new))
     visitor = session("visitor")
@@ -81,11 +83,13 @@ def test_every_format_file_and_change_of_directory_follows(user, new):
     table = {"w": ("/old", ["migrated", "torn"]), "x": (str(new), ["there"]), "y": ("/old/src", ["below"])}
     records.write_workspaces(user.home, records.workspaces(["w", "x", "y"], **table))
     before = user.files()
-    assert "4 sessions" in user.run("rebind", "folder", "/old/", new, "--dry-run", expect=0).stdout
+    assert "5 sessions" in user.run("rebind", "folder", "/old/", new, "--dry-run", expect=0).stdout
     assert user.files() == before
     user.run("rebind", "folder", "/old/", new, "--now", expect=0)
     assert cwds(user) == {
-        **dict.fromkeys([("migrated", 0), ("migrated", 4), ("torn", 4), ("there", 4)], str(new)),
+        **dict.fromkeys(
+            [("migrated", 0), ("migrated", 4), ("child", 4), ("torn", 4), ("there", 4)], str(new)
+        ),
         ("below", 3): str(new / "src"),
         ("beside", 4): "/older",
         ("visitor", 4): "/tmp",

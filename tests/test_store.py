@@ -252,14 +252,27 @@ def test_a_folder_that_fails_to_be_listed_is_broken_too(user, log):
     assert check.code == "folder-unreadable" and "Input/output error" in check.message
 
 
+def family(name, created_at=7, label="l"):
+    parent = session(name, version=3)
+    entry = {"version": 0, "childId": f"{name}-child", "childCreatedAt": 7, "mode": "one-shot", "label": "l"}
+    parent.add("subagent/catalog", entry)
+    child = session(f"{name}-child", version=3, origin="subagent", parentSession=name, createdAt=created_at)
+    child.add("subagent/descriptor", {"version": 3, "mode": "one-shot", "provider": "spawn", "label": label})
+    return parent, child
+
+
 @pytest.mark.harness
-def test_a_subagent_gets_the_start_time_that_its_parent_recorded(user):
-    with harness.running(user.home, "0.1.5rc1") as say:
-        say("parent", "KEEP-ask SUB")
-    child = next(path for path in user.home.glob("sessions/*/*/*.zstd") if path.parent.name != "parent")
-    rows = files.rows_of(child)
-    child.write_bytes(b"".join(files.frames([rows[0] | {"createdAt": 5}, *rows[1:]])))
-    (check,) = user.json("show", "parent", expect=1)["checks"]
-    assert check["harnessError"] in harness.judge(user.home, ["parent"])[1]["parent"]["error"]
-    user.run("repair", "parent", "--now", expect=0)
-    assert files.rows_of(child) == rows and verdicts(user) == []
+def test_parents_and_subagents_are_made_to_agree_as_the_migration_demands(user):
+    for one in (*family("sound"), *family("time", created_at=5), *family("label", label="other")):
+        put(user.home, one)
+    names = ["sound", "time", "label"]
+    ours = {name: one["checks"] for name, one in user.sessions().items() if one["checks"]}
+    errors = {name: one.get("error") for name, one in harness.judge(user.home, names, mode="read")[1].items()}
+    assert ours.keys() == {"time", "label"} and not errors["sound"]
+    assert all(
+        check["code"] == "catalog-mismatch" and check["harnessError"] in errors[name]
+        for name, (check,) in ours.items()
+    )
+    user.run("repair", "time", "--now", expect=0)
+    assert not any("error" in one for one in harness.judge(user.home, names)[1].values())
+    assert verdicts(user) == []

@@ -124,6 +124,3 @@ def measure(path: str, config: CacheConfig, orphans: frozenset[str]) -> Detailed
         return DetailedFacts(None, "unreadable")  # without a stamp, it is tried again
     except (OSError, RecursionError):
         return DetailedFacts(stamp_of(path), "unreadable")
-
-
-read = read_stamped

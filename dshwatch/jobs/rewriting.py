@@ -1,4 +1,4 @@
-"""Makes the checked candidate of a log whose folder, preset or start time changes, and nothing else."""
+"""Makes the checked candidate of a log that is rebound, and in which nothing else may change."""
 
 import io
 from pathlib import Path
@@ -15,10 +15,11 @@ from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.edits.rebind import Rebinding
 
+UNREADABLE = "its log cannot be read as it is; repair it first"
+
 
 def _changes_rows(log: str, rebinding: Rebinding) -> bool:
-    if not (mark := rebinding.row_type.encode()):
-        return False
+    mark = rebinding.row_type.encode()
     texts = (batch.text for batch in batches(log) if mark in batch.text)
     return any(rebinding.change_row(Line(raw)) for text in texts for raw in io.BytesIO(text) if mark in raw)
 
@@ -32,8 +33,7 @@ def _replace_header(log: str, rebinding: Rebinding, target: Path) -> bool:
         if not first.frame or first.frame[0] or first.text != header.raw or not first.last:
             return False
         end = first.frame[1]
-    if rebinding.change(header.row):
-        header.serialise()
+    rebinding.change_header(header)
     with files.open_regular(log) as source, files.create_private(target) as file:
         if not is_compressed(log) and source.read(end)[-1:] != b"\n":
             return False
@@ -46,7 +46,7 @@ def _replace_header(log: str, rebinding: Rebinding, target: Path) -> bool:
 def rewrite(log: str, before: Outcome, rebinding: Rebinding, target: Path) -> Outcome:
     """Write the candidate to `target`, and return its check. Refuses if it would differ in anything else."""
     if any(finding.hides_session or finding.code == Code.NOT_CHECKED for finding in before.findings):
-        raise RefusedError("its log cannot be read as it is; repair it first")
+        raise RefusedError(UNREADABLE)
     if _changes_rows(log, rebinding) or not _replace_header(log, rebinding, target):
         if any(finding.content_gone for finding in before.findings):
             raise RefusedError("its log is damaged; repair it first")

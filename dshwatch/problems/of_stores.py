@@ -99,7 +99,7 @@ OF_STORES = [
         _STORE,
         "A subagent's log disagrees with its parent's record of it, so a newer harness refuses the parent.",
         "conflicts with its parent catalog",
-        "Give the subagent the start time that its parent recorded.",
+        "Take the start time from the parent's record, and the label and mode from the subagent.",
         upgrade_only=True,
         placement=True,
         shows_on_load=False,

@@ -19,8 +19,17 @@ class Conflict(Struct):
     child_log: str
     child: Outcome
 
+    @property
+    def in_time(self) -> bool:
+        return self.child.created_at != self.recorded.created_at
+
+    @property
+    def in_role(self) -> bool:
+        return self.child.role not in (None, self.recorded.role)
+
     def check(self) -> Check:
-        detail = f"the subagent {self.child.id} of {self.parent.id} has another start time"
+        what = "start time" if self.in_time else "label or mode"
+        detail = f"the subagent {self.child.id} of {self.parent.id} has another {what}"
         check = store_check(Code.CATALOG_MISMATCH, "repairable", self.child_log, detail)
         check.seqs, check.upgrade_only = [self.recorded.seq], True
         return check
@@ -35,6 +44,7 @@ def find_conflicts(listing: Listing, entries: dict[str, Entry]) -> list[Conflict
             if log := logs.get(recorded.id):
                 child = entry_of(log, entries).outcome
                 is_its_child = child.subagent and (child.id, child.parent) == (recorded.id, parent.id)
-                if is_its_child and not is_hidden(child) and child.created_at != recorded.created_at:
-                    conflicts.append(Conflict(parent_log, parent, recorded, log, child))
+                conflict = Conflict(parent_log, parent, recorded, log, child)
+                if is_its_child and not is_hidden(child) and (conflict.in_time or conflict.in_role):
+                    conflicts.append(conflict)
     return conflicts

@@ -25,7 +25,7 @@ from dshwatch.store.checks import store_check
 from dshwatch.store.encoding import Encoding
 from dshwatch.store.moved_projects import folder_named_by
 from dshwatch.store.strays import Strays
-from dshwatch.store.twins import Choice, LogCopy, choose, is_hidden
+from dshwatch.store.twins import Choice, LogCopy, choose
 
 
 class Rearrangement(Struct):
@@ -189,9 +189,9 @@ def plan_placement(
         result.leaving |= plan.leaving
         if keeper := plan.choice.keeper:
             result.spare |= {copy.path for copy in plan.copies if copy is not keeper}
-            result.kept |= keep in (keeper.path, keeper.folder)
+            result.kept |= keeper.is_at(keep)
             result.rehomed += [keeper.outcome] if plan.moves else []
-            if len(plan.copies) > 1 and (plan.moves or keep in (keeper.path, keeper.folder)):
+            if len(plan.copies) > 1 and (plan.moves or keeper.is_at(keep)):
                 result.replaced.append(str(keeper.outcome.id))
     if not encoding.wholly_wrong:
         result.checks += [store_check(Code.WRONG_ENCODING, "repairable", path) for path in strays.unread]
@@ -202,15 +202,6 @@ def plan_placement(
         for link in strays.lone_links
     ]
     return result
-
-
-PLACEMENT_CODES = (
-    Code.WRONG_ENCODING,
-    Code.LOG_IN_PROJECT_FOLDER,
-    Code.DUPLICATE_SESSION,
-    Code.SESSION_ID_MISMATCH,
-)
-hides = is_hidden
 
 
 def review_store(home, listing, entries):  # type: ignore[no-untyped-def]

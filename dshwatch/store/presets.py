@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dshwatch.formats.traits import TRAITS
-from dshwatch.harness.installed import find_program, release_order
+from dshwatch.harness.releases import find_program, release_order
 from dshwatch.home.profiles import SHIPPED_PRESETS, Profile, config_of, read_profile, read_profiles
 from dshwatch.problems.findings import Outcome
 
@@ -79,7 +79,7 @@ class Presets:
     def _is_renamed_on_opening(self, outcome: Outcome) -> bool:
         """The migration of an old log renames a retired preset, and before that, its release still had it."""
         traits = TRAITS.get(outcome.format)
-        if outcome.preset not in _RENAMED or not traits or traits.prompt_is_message:
+        if outcome.preset not in _RENAMED or not traits or not traits.old_preset_names:
             return False
         return self._release[:3] != _FIRST_KNOWN[:3]
 

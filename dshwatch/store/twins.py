@@ -1,13 +1,12 @@
 """Of several copies of one session, chooses the one that stays."""
 
 import functools
-import itertools
 import os
 
 from msgspec import Struct
 
 from dshwatch.formats.traits import TRAITS
-from dshwatch.platform.files import Stamp, stamp_of
+from dshwatch.platform.files import Stamp, same_name, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
 
@@ -24,6 +23,11 @@ class LogCopy(Struct):
     @property
     def folder(self) -> str:
         return os.path.dirname(self.path)
+
+    def is_at(self, path: str) -> bool:
+        """Whether the user named it, or its folder."""
+        linked = [os.path.realpath(self.path), os.path.realpath(self.folder)] if self.link and path else []
+        return any(same_name(path, one) for one in (self.path, self.folder, *linked))
 
 
 class Choice(Struct):
@@ -62,13 +66,10 @@ def _rank(copy: LogCopy) -> tuple[object, ...]:
 @functools.lru_cache(maxsize=4096)
 def _ahead(first: str, second: str, by_message: bool, *stamps: Stamp | None) -> tuple[bool, bool]:
     """Whether each holds something that the other lacks. The stamps keep what is remembered current."""
-    from dshwatch.logs.compare import compare, messages
+    from dshwatch.logs.compare import compare, work_beyond
 
     if by_message:
-        for one, other in itertools.zip_longest(messages(first), messages(second)):
-            if not one or not other or one.data != other.data:
-                return bool(one), bool(other)
-        return False, False
+        return bool(work_beyond(first, second)), bool(work_beyond(second, first))
     comparison = compare(first, second)
     return bool(comparison.first_ahead), bool(comparison.second_ahead)
 
@@ -80,7 +81,7 @@ def choose(copies: list[LogCopy], keep: str = "") -> Choice:
     if any(copy.unread for copy in copies):
         return Choice(obstacle="one copy could not be read in full")
     ranked = sorted((copy for copy in copies if copy.outcome.id), key=_rank)
-    if chosen := next((copy for copy in ranked if keep in (copy.path, copy.folder)), None):
+    if chosen := next((copy for copy in ranked if copy.is_at(keep)), None):
         return Choice(chosen)
     if not ranked:
         return Choice()
@@ -88,9 +89,8 @@ def choose(copies: list[LogCopy], keep: str = "") -> Choice:
     for rival in (*ranked[1:], *(copy for copy in copies if not copy.outcome.id)):
         ours, theirs = keeper.outcome, rival.outcome
         is_fork = bool(theirs.id and theirs.created_at is not None) and _lifecycle(theirs) != _lifecycle(ours)
-        by_message = is_fork and ours.format == theirs.format
         keeper_ahead, rival_ahead = _ahead(
-            keeper.path, rival.path, by_message, stamp_of(keeper.path), stamp_of(rival.path)
+            keeper.path, rival.path, is_fork, stamp_of(keeper.path), stamp_of(rival.path)
         )
         if not theirs.id and (rival_ahead or theirs.events > ours.events):
             return Choice(

@@ -22,7 +22,7 @@ from dshwatch.home.records import read_stamped
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.companions import edit_sidebar, reset_records, update_records
 from dshwatch.jobs.intents import Rebind
-from dshwatch.jobs.rewriting import rewrite
+from dshwatch.jobs.rewriting import UNREADABLE, rewrite
 from dshwatch.jobs.work import Work
 from dshwatch.logs.follow import check_file
 from dshwatch.platform.files import private_folder, stamp_of
@@ -56,6 +56,8 @@ class _Rebinder:
         try:
             if outcome.format not in TRAITS:
                 raise RefusedError("a newer harness wrote it")
+            if not outcome.id:
+                raise RefusedError(UNREADABLE)
             if self._copies[folder.id] > 1 or outcome.id != folder.id:
                 raise RefusedError("it is misplaced or has a second copy; run `repair --all` first")
             target = self._home.folder(cwd, folder.id) if cwd else folder.path
@@ -121,9 +123,9 @@ def _rebind_folder(job: Rebind, scanner: Scanner, scratch: Path) -> Work:
     home, relocate = scanner.home, _relocation(job)
     rebinder = _Rebinder(scanner, of_folder(relocate), scratch)
     for folder, outcome in _sessions(scanner):
-        if not outcome.id:
+        if not outcome.id or outcome.format not in TRAITS:  # only its place tells which project it is of
             if os.path.basename(os.path.dirname(folder.path)) == project_key(job.old or None):
-                rebinder.left.append(f"{folder.id} (its log cannot be read as it is; repair it first)")
+                rebinder.take(folder, outcome)
         elif (cwd := relocate(outcome.cwd)) or (outcome.folder and relocate(outcome.folder)):
             rebinder.take(folder, outcome, cwd)
     rebound = rebinder.rebound

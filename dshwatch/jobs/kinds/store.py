@@ -20,7 +20,8 @@ from dshwatch.logs.read import source_of
 from dshwatch.logs.write import write_log
 from dshwatch.platform.files import private_folder, stamp_of
 from dshwatch.problems.codes import Code
-from dshwatch.repair.edits.rebind import of_creation_time
+from dshwatch.problems.findings import Outcome
+from dshwatch.repair.edits.rebind import of_family
 from dshwatch.scan.scanner import Scanner
 from dshwatch.store.placement import Rearrangement
 from dshwatch.store.review import Review, review_store
@@ -38,6 +39,11 @@ def _convert(source: str, target: Path) -> None:
     comparison = compare(source, str(target))
     if comparison.first_ahead or comparison.second_ahead:
         raise RefusedError(f"{source} cannot be brought to the store's encoding without loss")
+
+
+def _own_descriptor(log: str) -> Json:
+    """A fork's own comes after any that it inherited."""
+    return [line.data for line in source_of(log)() if line.type == "subagent/descriptor"][-1]
 
 
 class _Preparation:
@@ -74,23 +80,34 @@ class _Preparation:
         }
         self.done += [text.format(plural(count, "file")) for text, count in counts.items() if count]
 
-    def mend_subagents(self) -> dict[str, Json]:
-        """Returns what changes in each one's header."""
-        plan, mended = self._review.rearrangement, {}
+    def mend_families(self) -> dict[str, Json]:
+        """The parent knows when a subagent started, and the subagent how. Returns what changes in headers."""
+        outcomes: dict[str, Outcome] = {}
+        headers: dict[str, Json] = {}
+        descriptors: dict[str, Json] = {}
         for conflict in self._review.conflicts:
-            log, created_at = conflict.child_log, conflict.recorded.created_at
-            if log in plan.leaving:
-                self.work.incomplete = True
-                self.done.append(
-                    f"the subagent {conflict.recorded.id} needs another repair once it has moved"
-                )
-                continue
+            if conflict.in_time:
+                outcomes[conflict.child_log] = conflict.child
+                headers[conflict.child_log] = {"createdAt": conflict.recorded.created_at}
+            if conflict.in_role:
+                outcomes[conflict.parent_log] = conflict.parent
+                descriptors[conflict.recorded.id] = _own_descriptor(conflict.child_log)
+        mended = {}
+        for log, outcome in outcomes.items():
             stamp, content = stamp_of(log), self._candidate(log)
-            rewrite(log, conflict.child, of_creation_time(created_at), content)
+            try:
+                if log in self._review.rearrangement.leaving:
+                    raise RefusedError("it is being moved; repair once more")
+                rewrite(log, outcome, of_family(headers.get(log, {}), descriptors), content)
+            except RefusedError as error:
+                self.work.incomplete = True
+                self.done.append(f"{outcome.id} still disagrees with its parent or subagent: {error}")
+                continue
             self.work.changes.append(Change(Path(log), content, stamp))
-            self.work.details.append(f"{log} gets the start time that its parent recorded")
-            mended[conflict.recorded.id] = {"createdAt": created_at}
-        self.done += [f"the start time of {plural(len(mended), 'subagent')} corrected"] if mended else []
+            self.work.details.append(f"{log} is made to agree with its parent and subagents")
+            mended[str(outcome.id)] = headers.get(log, {})
+        if mended:
+            self.done.append(f"parents and subagents made to agree in {plural(len(mended), 'log')}")
         return mended
 
     def mend_manifests(self) -> None:
@@ -135,7 +152,7 @@ def prepare(job: StoreRepair, scanner: Scanner, scratch: Path) -> Work:
     preparation.rearrange(plan)
     identities: dict[str, Json] = {
         session_id: {} for session_id in plan.replaced
-    } | preparation.mend_subagents()
+    } | preparation.mend_families()
     preparation.mend_manifests()
     work = preparation.work
     work.changes[:0] = update_records(scanner.home, identities) + preparation.mend_workspaces()

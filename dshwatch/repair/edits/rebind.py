@@ -1,4 +1,4 @@
-"""Points a log at another project folder or agent preset, or corrects its header."""
+"""Points a log at another project folder or agent preset, or makes a parent and its subagents agree."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,31 +11,34 @@ from dshwatch.formats.lines import Json, Line, Source
 
 
 class Rebinding(Struct, frozen=True):
-    """A change to a member of the header, and to the rows that set that member anew later."""
+    """A change to the header and to the rows of one type, which moves no seq and touches no message."""
 
-    member: str
-    replace: Callable[[Any], Any]
-    """From a value, or None where the header has none, to the new one, or to None if it stays."""
-    row_type: str = ""
+    of_header: Callable[[Json], Json]
+    row_type: str
+    of_data: Callable[[Json], Json]
 
-    def change(self, holder: Json) -> bool:
-        new = self.replace(holder.get(self.member))
-        if new is None or new == holder.get(self.member):
-            return False
-        holder[self.member] = new
-        return True
+    def change_header(self, line: Line) -> bool:
+        return _replace(line, line.row, self.of_header)
 
     def change_row(self, line: Line) -> bool:
-        return line.type == self.row_type and self.member in line.data and self.change(line.data)
+        return line.type == self.row_type and _replace(line, line.data, self.of_data)
 
     def apply(self, source: Source) -> Source:
         def read() -> Iterator[Line]:
             for number, line in enumerate(source()):
-                if self.change_row(line) if number else line.row and self.change(line.row):
-                    line.serialise()
+                (self.change_row if number else self.change_header)(line)
                 yield line
 
         return read
+
+
+def _replace(line: Line, members: Json, change: Callable[[Json], Json]) -> bool:
+    if not members or (new := change(members)) == members:
+        return False
+    members.clear()
+    members.update(new)
+    line.serialise()
+    return True
 
 
 def is_windows_path(path: str) -> bool:
@@ -68,16 +71,34 @@ def _is_within(path: PurePath, folder: PurePath) -> bool:
     return type(path) is type(folder) and path.is_relative_to(folder)
 
 
+def _of_setting(member: str, row_type: str, replace: Callable[[Any], str | None]) -> Rebinding:
+    """The header holds the setting, and rows of that type set it anew."""
+
+    def change(members: Json) -> Json:
+        return members | {member: new} if (new := replace(members.get(member))) else members
+
+    return Rebinding(change, row_type, lambda data: change(data) if member in data else data)
+
+
 def of_folder(relocate: Callable[[Any], str | None]) -> Rebinding:
-    return Rebinding("cwd", relocate, "working-directory/change")
+    return _of_setting("cwd", "working-directory/change", relocate)
 
 
 def of_preset(old: str, new: str) -> Rebinding:
-    return Rebinding("agentPreset", lambda name: new if name == old else None, "agent-preset/selected")
+    return _of_setting("agentPreset", "agent-preset/selected", lambda name: new if name == old else None)
 
 
-def of_creation_time(created_at: int) -> Rebinding:
-    return Rebinding("createdAt", lambda _: created_at)
+def of_family(header: Json, descriptors: dict[str, Json]) -> Rebinding:
+    """Gives the header these members, and records each subagent as its own descriptor has it."""
+
+    def record(entry: Json) -> Json:
+        if not (descriptor := descriptors.get(str(entry.get("childId")))):
+            return entry
+        role = {"mode": descriptor.get("mode", "continuable")}  # the first descriptors name no mode
+        role |= {"label": descriptor["label"]} if "label" in descriptor else {}
+        return {key: value for key, value in entry.items() if key != "label"} | role
+
+    return Rebinding(lambda members: members | header, "subagent/catalog", record)
 
 
 def with_cwd(source: Source, cwd: str) -> Source:
