@@ -3,10 +3,11 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
-from dshwatch.formats.lines import Json
+from dshwatch.formats.lines import Json, Line
 from dshwatch.history.mirror import Mirror
 from dshwatch.home.layout import generation, is_compressed
 from dshwatch.home.records import read_stamped
@@ -43,7 +44,8 @@ def _convert(source: str, target: Path) -> None:
 
 def _own_descriptor(log: str) -> Json:
     """A fork's own comes after any that it inherited."""
-    return [line.data for line in source_of(log)() if line.type == "subagent/descriptor"][-1]
+    lines: Iterator[Line] = source_of(log)()
+    return [line.data for line in lines if line.type == "subagent/descriptor"][-1]
 
 
 class _Preparation:
