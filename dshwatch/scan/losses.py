@@ -11,7 +11,7 @@ from dshwatch.history import own_writes
 from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.mirror.catalog import Version
-from dshwatch.history.mirror.pieces import ROLLBACK_NS, anchor_of
+from dshwatch.history.mirror.pieces import anchor_of, within_rollback
 from dshwatch.home.layout import Listing, generation, read_folder, unescape_id
 from dshwatch.platform.files import Stamp, open_regular, stamp_of
 from dshwatch.problems.codes import Code
@@ -75,6 +75,8 @@ class LossDetector:
             for version in versions:
                 if found := self._since_version(log, version):
                     self._record(log, *found)
+                if version.ended:
+                    self._mirror.amend(version, judged=True)
             if found := self._by_older_generation(log) or self._by_record(log):
                 self._record(log, *found)
 
@@ -98,7 +100,7 @@ class LossDetector:
             loss.events = write.events
             return (loss, write.written) if write.written and now.events < write.events else None
         loss.size, loss.anchor, loss.updated_at = seen.size, before.anchor, then.updated_at or 0
-        just_after = seen.inode == log.stamp.inode and 0 <= log.stamp.modified - seen.modified <= ROLLBACK_NS
+        just_after = within_rollback(seen, log.stamp)
         rolled_back = just_after and not grown and now.events >= before.committed and not now.faults
         if _has(then, Code.TORN_TAIL) and before.committed < then.events:
             loss.events, loss.updated_at, copy = before.committed, 0, ""

@@ -18,8 +18,9 @@ CREATE TABLE IF NOT EXISTS versions (
 );
 CREATE INDEX IF NOT EXISTS by_session ON versions (session);
 CREATE TABLE IF NOT EXISTS attachments (
-    session BLOB, digest TEXT, size INTEGER, places TEXT, PRIMARY KEY (session, digest)
+    session BLOB, digest TEXT, checked INTEGER, places TEXT, PRIMARY KEY (session, digest)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_digest ON attachments (digest);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID
 """
 

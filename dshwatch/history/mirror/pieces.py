@@ -13,9 +13,13 @@ from dshwatch.history.mirror.catalog import Version
 from dshwatch.home.layout import escape_id
 from dshwatch.platform import files
 
-ROLLBACK_NS = 5_000_000_000
-"""The harness takes back a failed append within this time."""
+_ROLLBACK_NS = 5_000_000_000
 _ANCHOR = 64
+
+
+def within_rollback(before: files.Stamp, after: files.Stamp) -> bool:
+    """Whether a log changed so soon after an append that the harness may have taken that append back."""
+    return before.inode == after.inode and 0 <= after.modified - before.modified <= _ROLLBACK_NS
 
 
 def anchor_of(file: BinaryIO, size: int) -> int:
@@ -69,6 +73,9 @@ class Pieces:
                         file.seek(start)
                         yield from files.blocks(file, length - start)
                 start = max(0, start - length)
+
+    def anchor(self, version: Version) -> int:
+        return crc_of(self.blocks(version.pieces, max(0, version.size - _ANCHOR)))[1]
 
     def sound_part(self, version: Version) -> tuple[int, int] | None:
         """The size and CRC of all of it, or of what a power cut has left of it. None if it is damaged."""

@@ -4,11 +4,11 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dshwatch import jsontext
 from dshwatch.errors import RefusedError
@@ -52,7 +52,7 @@ class Status(Struct, frozen=True, rename="camel"):
     paused: str
     """Why it copies nothing just now, if so."""
     damaged: str
-    """What is wrong with it, if anything."""
+    """What is wrong with it, or was within the last day."""
 
 
 def _iso(seconds: float) -> str:
@@ -88,7 +88,7 @@ class Mirror:
     def versions(self, session_id: str) -> list[Version]:
         """Newest first, without those that are known to be damaged."""
         with self._reading():
-            return [one for one in reversed(self.catalog.of(session_id)) if one.state != "damaged"]
+            return _newest_first(self.catalog.of(session_id))
         return []
 
     def copies(self, session_id: str) -> list[Copy]:
@@ -120,16 +120,15 @@ class Mirror:
             if copied == expected and (expected[0] or not version.size):
                 return target
         files.remove(target)
-        self._amend(version, lambda stored: setattr(stored, "state", "damaged"))
+        self.amend(version, state="damaged", ended=version.ended or time.time())
         raise RefusedError(f"the mirror's copy {version.copy_id} is damaged: it does not match its checksum")
 
-    def _amend(self, version: Version, change: Callable[[Version], None]) -> None:
+    def amend(self, version: Version, **changes: object) -> None:
         """Unless the version has been changed or forgotten since it was read."""
         with self._reading(), self.catalog.transaction():
             for stored in self.catalog.versions("id = ?", version.id):
                 if (stored.pieces, stored.crc) == (version.pieces, version.crc):
-                    change(stored)
-                    self.catalog.save(stored)
+                    self.catalog.save(structs.replace(stored, **changes))
 
     def missing(self, listing: Listing) -> dict[str, Version]:
         """By id, the last log of each session that has left the home, other than by a job of ours."""
@@ -144,7 +143,7 @@ class Mirror:
                 ids -= {folder.id for folder in listing.folders.values()}
             hidden = tuple(path + os.sep for path in listing.unreadable)
             for session_id in sorted(ids):
-                for version in _last_files(self.catalog.of(session_id)[::-1])[:1]:
+                for version in _last_files(_newest_first(self.catalog.of(session_id)))[:1]:
                     log = self.log_of(version.place)
                     if not version.pieces or log.startswith(hidden) or os.path.lexists(log):
                         continue
@@ -180,7 +179,7 @@ class Mirror:
             return None
         updated = one.updated_at or version.stamp.modified // 1_000_000
         summary = Summary(one.format, one.events, one.title, one.cwd, one.parent, one.subagent, updated)
-        self._amend(version, lambda stored: setattr(stored, "summary", summary))
+        self.amend(version, summary=summary)
         return summary
 
     @contextlib.contextmanager
@@ -240,12 +239,13 @@ class Mirror:
             files.remove(self.objects.folder / os.path.basename(digest))
         self.catalog.run("DELETE FROM attachments WHERE session = ?", key(session_id))
 
-    def lack_of_room(self, wanted: int = 0) -> str:
-        """Why `wanted` more bytes may not be written, if so."""
+    def room(self) -> int:
+        """How many more bytes it may write."""
+        return files.free_bytes(self.folder) - self.settings.config.mirror.min_free_bytes
+
+    def lack_of_room(self) -> str:
         floor = self.settings.config.mirror.min_free_bytes
-        free = files.free_bytes(next(one for one in (self.folder, *self.folder.parents) if one.exists()))
-        if free - wanted >= floor:
-            return ""
+        free = self.room() + floor
         return f"its disk has {size(free)} free, and mirror.min_free_bytes keeps {size(floor)} of it free"
 
     def status(self) -> Status:
@@ -258,12 +258,20 @@ class Mirror:
             )
             if broken:
                 damaged = f"a copy of {plural(broken, 'session')} is damaged, and will not be used"
-            paused, damaged = self.catalog.note("paused"), damaged or self.catalog.note("damaged")
+            when, _, mended = self.catalog.note("damaged").partition(" ")
+            if not damaged and when.isdecimal() and time.time() - int(when) < DAY:
+                damaged = mended
+            paused = self.catalog.note("paused")
         for folder in (self.folder, self.pieces.folder, self.objects.folder):
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 used += sum(entry.stat().st_size for entry in entries if entry.is_file())
-        paused = self.lack_of_room() or paused if enabled else ""
+        paused = "" if not enabled else self.lack_of_room() if self.room() <= 0 else paused
         return Status(enabled, str(self.folder), protected, used, paused, self._trouble or damaged)
+
+
+def _newest_first(versions: list[Version]) -> list[Version]:
+    sound = (one for one in versions if one.state != "damaged")
+    return sorted(sound, key=lambda one: (one.ended or float("inf"), one.id), reverse=True)
 
 
 def _last_files(newest_first: list[Version]) -> list[Version]:

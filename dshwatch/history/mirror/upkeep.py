@@ -1,0 +1,154 @@
+"""The mirror's housekeeping: attachments, what is gone from the home, what has expired, and what is amiss."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from dshwatch import jsontext
+from dshwatch.history import own_writes
+from dshwatch.history.database import key
+from dshwatch.history.mirror.catalog import Version
+from dshwatch.history.mirror.copier import Copier, session_of
+from dshwatch.history.mirror.objects import attachment_root, places_in
+from dshwatch.history.mirror.pieces import prefix_for
+from dshwatch.history.mirror.reading import DAY, Mirror, root_name
+from dshwatch.home.layout import walk
+from dshwatch.platform import files
+
+
+class Upkeep:
+    """Each method makes its own transaction."""
+
+    def __init__(self, mirror: Mirror, copier: Copier) -> None:
+        self._mirror, self._copier, self._settings = mirror, copier, mirror.settings
+        self._catalog, self._pieces = mirror.catalog, mirror.pieces
+        self._keep = mirror.settings.config.mirror.keep_days * DAY
+
+    def follow_settings(self) -> None:
+        """Logs left behind in an earlier sessions root are not deleted, and a mirror that is off runs out."""
+        root, enabled = root_name(self._settings.home), self._settings.config.mirror.enabled
+        if (earlier := self._catalog.note("root")) == root and enabled:
+            return
+        with self._catalog.transaction():
+            for version in self._catalog.versions("state = 'current'"):
+                left_behind = os.path.lexists(self._settings.home.root / earlier / version.place)
+                if not enabled or (left_behind and not os.path.lexists(self._mirror.log_of(version.place))):
+                    version.judged = True
+                    self._copier.retire(version, deleted=False)
+            self._catalog.set_note("root", root)
+
+    def retire_missing(self, places: Iterable[str]) -> None:
+        """These logs have been gone for long enough. A session that is somewhere else has only moved."""
+        present = {folder.id for folder in walk(self._settings.home.sessions).folders.values()}
+        with self._catalog.transaction():
+            for place in places:
+                log = self._mirror.log_of(place)
+                for version in self._catalog.of(session_of(place)):
+                    if (version.place, version.state) == (place, "current") and not os.path.lexists(log):
+                        version.judged = own_writes.removed(self._settings.state, log, version.stamp)
+                        self._copier.retire(version, not version.judged and version.session not in present)
+
+    def keep_attachment(self, session_id: str, digest: str) -> bool:
+        """Return False if there is no room for it. One that the home lacks is left for a later call."""
+        home, objects = self._settings.home, self._mirror.objects
+        query = "SELECT places FROM attachments WHERE session = ? AND digest = ?"
+        known = [one for (row,) in self._catalog.run(query, key(session_id), digest) for one in _list(row)]
+        places, kept = places_in(home, digest), files.stamp_of(objects.folder / digest)
+        if kept and known and set(places) <= set(known):
+            return True
+        for source in (attachment_root(home) / place for place in places):
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                if not kept and source.stat().st_size > self._mirror.room():
+                    return False
+                if not kept and objects.add_attachment(digest, source):
+                    kept = files.stamp_of(objects.folder / digest)
+        if kept:
+            others = self._catalog.run("SELECT places FROM attachments WHERE digest = ? LIMIT 1", digest)
+            everywhere = sorted({*known, *places, *(one for (row,) in others for one in _list(row))})
+            row = (key(session_id), digest, int(time.time()), jsontext.dumps(everywhere).decode())
+            self._catalog.run("INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?)", *row)
+        return True
+
+    def scrub_attachment(self, digest: str) -> bool:
+        """Whether it is sound. A damaged one is removed, and copied again if the home has it."""
+        sound = self._mirror.attachment(digest) is not None
+        self._catalog.run("UPDATE attachments SET checked = ? WHERE digest = ?", int(time.time()), digest)
+        if not sound:
+            files.remove(self._mirror.objects.folder / digest)
+        return sound
+
+    def release(self, versions: list[Version]) -> None:
+        """Free the bytes of versions that the catalog no longer has, or has only the beginning of."""
+        with self._catalog.transaction():
+            for version in versions:
+                remaining = self._catalog.of(version.session)
+                self._pieces.release(version.pieces, remaining)
+                if not remaining:
+                    self._mirror.release_attachments(version.session)
+
+    def expire(self, is_needed: Callable[[str], bool]) -> float | None:
+        """Return when the next version expires. `is_needed` tells for a log whether damage awaits a repair."""
+        now, ended = time.time(), self._catalog.versions("state != 'current'")
+        expired = [
+            one
+            for one in ended
+            if one.ended + self._keep <= now
+            and (one.state == "damaged" or not is_needed(self._mirror.log_of(one.place)))
+        ]
+        if expired and self._settings.home.sessions.is_dir():
+            with self._catalog.transaction():
+                for version in expired:
+                    self._catalog.drop(version)
+            self.release(expired)
+        return min((one.ended + self._keep for one in ended if one.ended + self._keep > now), default=None)
+
+    def drop_rebuilt(self) -> int:
+        """Let go of damaged copies of logs that have been copied again. Return how many there were."""
+        rebuilt = self._catalog.versions(
+            "state = 'damaged' AND place IN (SELECT place FROM versions WHERE state = 'current')"
+        )
+        if rebuilt:
+            with self._catalog.transaction():
+                for version in rebuilt:
+                    self._catalog.drop(version)
+            self.release(rebuilt)
+        return len(rebuilt)
+
+    def suspects(self, versions: list[Version]) -> list[int]:
+        """The versions of which a file is gone, too short, or has been written by something else."""
+        trusted: dict[str, float] = {}
+        for version in versions:
+            for name, _ in version.pieces:
+                trusted[name] = max(version.written, version.checked, trusted.get(name, 0))
+        return [
+            version.id
+            for version in versions
+            if version.state != "damaged"
+            and not all(
+                (stamp := files.stamp_of(self._pieces.path(name)))
+                and stamp.size >= length
+                and max(stamp.modified, stamp.changed) / 1e9 <= trusted[name]
+                for name, length in version.pieces
+            )
+        ]
+
+    def remove_strays(self, versions: list[Version]) -> None:
+        """A kill or a lost catalog leaves files that no version names. While one may be all that is left of
+        a session, it stays for `keep_days`, to be read by hand."""
+        strays = set(self._pieces.names()) - {name for one in versions for name, _ in one.pieces}
+        mirrored = {prefix_for(one.session) for one in versions if one.state == "current"} if strays else ()
+        old = time.time() - self._keep if self._settings.home.sessions.is_dir() else 0
+        used = {digest for (digest,) in self._catalog.run("SELECT digest FROM attachments")}
+        objects = self._mirror.objects.folder
+        paths = [self._pieces.folder / name for name in strays]
+        paths += [path for path in objects.glob("*") if path.name not in used]
+        for path in (*paths, Path(f"{self._catalog.path}.damaged")):
+            stamp = files.stamp_of(path)
+            if stamp and (path.name.partition("+")[0] + "+" in mirrored or stamp.modified / 1e9 < old):
+                files.remove(path)
+
+
+def _list(stored: str) -> list[str]:
+    return jsontext.load_as(stored.encode(), list[str])
