@@ -46,7 +46,7 @@ class Upkeep:
             for place in places:
                 log = self._mirror.log_of(place)
                 for version in self._catalog.of(session_of(place)):
-                    if (version.place, version.state) == (place, "current") and not os.path.lexists(log):
+                    if (version.place, version.state) == (place, "current") and not os.path.exists(log):
                         version.judged = own_writes.removed(self._settings.state, log, version.stamp)
                         self._copier.retire(version, not version.judged and version.session not in present)
 
