@@ -1,110 +1,102 @@
-"""Decides what is news: each breakage is told once, also across restarts, and a burst is told together."""
+"""Decides what is news: each thing is told once, also across restarts, and a burst is told together."""
 
 import time
 from typing import Any
 
-from dshwatch.daemon.notifiers import Notice, Outbox
+from msgspec import Struct, field
+
+from dshwatch.daemon.news import BROKEN, News
+from dshwatch.daemon.notices import TOPICS, Item, Notice
+from dshwatch.daemon.outbox import Outbox
 from dshwatch.index import Index
-from dshwatch.jobs.queue import Job
-from dshwatch.scan.report import BROKEN, Session, Store
-from dshwatch.text import clip, plural
 
-_SHELF = "announced"
-_STORE = "store"
-_QUIET_SECONDS, _LONGEST_BURST = 0.05, 3.0
-_LISTED = 5
+_SHELF = "told"
+_EARLIER_SHELF = "announced"
+"""By folder, the level of the broken sessions that the first release has told of."""
+_LONGEST_BURST = 3.0
 
 
-def _gravity(session: Session) -> int:
-    return 0 if not session.broken else 1 if session.awaits_upgrade else 2 + (session.severity == "blocked")
-
-
-def _facts(session: Session) -> dict[str, Any]:
-    codes = list(dict.fromkeys(check.code for check in session.checks if check.severity in BROKEN))
-    return {
-        "id": session.id,
-        "severity": session.severity,
-        "path": session.path,
-        "live": session.live,
-        "codes": codes,
-    }
-
-
-def _listing(lines: list[str], advice: str) -> str:
-    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
-    return "\n".join([*lines[:_LISTED], *more, advice])
+class _Burst(Struct):
+    first: float
+    last: float
+    items: dict[str, Item] = field(default_factory=dict)
+    prompt: bool = False
 
 
 class Announcer:
-    def __init__(self, index: Index, post: Outbox, home: str) -> None:
-        self._index, self._post, self._home = index, post, home
+    def __init__(self, index: Index, outbox: Outbox, news: News, home: str) -> None:
+        self._index, self._outbox, self._news = index, outbox, news
         self._told = index.load(_SHELF, int)
-        self._told_of_store = set(index.get(_STORE, _SHELF, list[str]) or ())
-        self._waiting: dict[str, Session] = {}
-        self._first = self._last = 0.0
+        if earlier := index.load(_EARLIER_SHELF, int):
+            self._told |= {BROKEN + folder: level for folder, level in earlier.items()}
+            self.save()
+            index.drop(_EARLIER_SHELF, earlier)
+        self._bursts: dict[str, _Burst] = {}
+        self._home = home
+        self.facts: dict[str, dict[str, Any]] = {}
+        """By topic, further members of its JSON."""
 
-    def consider(self, folder: str, session: Session | None) -> None:
-        gravity = _gravity(session) if session else 0
-        if session and gravity > self._told.get(folder, 0):
-            if folder not in self._waiting:
-                self._last = time.monotonic()
-                self._first = self._first if self._waiting else self._last
-            self._waiting[folder] = session
-        elif not gravity:
-            self._waiting.pop(folder, None)
-            if self._told.pop(folder, None):
-                self._index.drop(_SHELF, [folder])
+    def save(self) -> None:
+        self._index.put(_SHELF, self._told)
+
+    def subjects(self, kind: str) -> set[str]:
+        """What follows `kind` in the keys that have been told, or wait to be."""
+        keys = (*self._told, *(key for burst in self._bursts.values() for key in burst.items))
+        return {key.removeprefix(kind) for key in keys if key.startswith(kind)}
+
+    def tell(self, item: Item, prompt: bool = False) -> None:
+        """What is `prompt` does not wait for other logs to be read."""
+        if item.level <= self._told.get(item.key, 0):
+            return
+        now = time.monotonic()
+        burst = self._bursts.setdefault(item.topic, _Burst(now, now))
+        if item.key not in burst.items:
+            self._drop_waiting(item.key, keep=burst)
+            burst.last = now
+        burst.items[item.key] = item
+        burst.prompt |= prompt
+
+    def tell_now(self, items: list[Item]) -> None:
+        """For what happens, rather than lasts: it is not remembered."""
+        if items:
+            self._send(items)
+
+    def _drop_waiting(self, key: str, keep: _Burst | None = None) -> None:
+        for topic, burst in list(self._bursts.items()):
+            if burst.items.pop(key, None) and not burst.items and burst is not keep:
+                del self._bursts[topic]
+
+    def take_back(self, key: str) -> None:
+        """It is no longer so: nobody need hear of it now, and it is news again if it comes back."""
+        if self._bursts:
+            self._drop_waiting(key)
+        if self._told.pop(key, None):
+            self._index.drop(_SHELF, [key])
+            self._outbox.retract({key})
 
     def postpone(self) -> None:
         """Drop what waits. The whole first scan is to be one summary, and will bring it up again."""
-        self._waiting.clear()
+        self._bursts.clear()
+
+    def _due(self, topic: str, busy: bool) -> float:
+        burst = self._bursts[topic]
+        quiet = float("inf") if busy and not burst.prompt else burst.last + TOPICS[topic].gathers
+        return min(burst.first + _LONGEST_BURST, quiet)
 
     def due(self, busy: bool) -> float | None:
-        """When to call `flush`. While more is being read, the burst may not be over."""
-        if not self._waiting:
-            return None
-        return min(self._first + _LONGEST_BURST, float("inf") if busy else self._last + _QUIET_SECONDS)
+        """When to call `flush`. While more is being read, a burst may not be over."""
+        return min((self._due(topic, busy) for topic in self._bursts), default=None)
 
-    def _send(self, event: str, summary: str, body: str, **facts: Any) -> None:
-        self._post.send(Notice(event, summary, body, {"home": self._home, **facts}))
+    def flush(self, busy: bool = False, everything: bool = False) -> None:
+        for topic in [one for one in self._bursts if everything or self._due(one, busy) <= time.monotonic()]:
+            items = self._bursts.pop(topic).items
+            self._outbox.retract(items.keys() & self._told.keys())
+            self._send(list(items.values()))
+            told = {key: item.level for key, item in items.items()}
+            self._told |= told
+            self._index.put(_SHELF, told)
 
-    def flush(self) -> None:
-        waiting, self._waiting = self._waiting, {}
-        for event, verb in (("poisoned", "cannot go on"), ("upgrade", "will not survive an upgrade")):
-            if facts := [
-                _facts(one) for one in waiting.values() if one.awaits_upgrade == (event == "upgrade")
-            ]:
-                lines = [
-                    f"{clip(one['id'], 48)}: {one['severity']}, {', '.join(one['codes'][:2])}"
-                    for one in facts
-                ]
-                summary = f"{plural(len(facts), 'dsh session')} {verb}"
-                self._send(
-                    event, summary, _listing(lines, "Run `dshwatch scan` to see what to do."), sessions=facts
-                )
-        told = {folder: _gravity(session) for folder, session in waiting.items()}
-        self._told |= told
-        self._index.put(_SHELF, told)
-
-    def consider_store(self, store: Store, partial: bool) -> None:
-        """What a `partial` review does not mention may still be there."""
-        found = {f"{check.code} {check.path}": check for check in store.checks}
-        if news := [check for key, check in found.items() if key not in self._told_of_store]:
-            lines = [f"{check.code}: {clip(check.path, 200)}" for check in news]
-            facts = [{"code": check.code, "severity": check.severity, "path": check.path} for check in news]
-            body = _listing(lines, "Run `dshwatch scan` to see what to do.")
-            self._send(
-                "store", "The dsh session store needs attention", body, severity=store.severity, checks=facts
-            )
-        if (told := found.keys() | (self._told_of_store if partial else ())) != self._told_of_store:
-            self._told_of_store = told
-            self._index.put(_STORE, {_SHELF: list(told)})
-
-    def harness_stopped(self, jobs: list[Job], auto_run: bool) -> None:
-        advice = (
-            "They are being run now." if auto_run else "Run `dshwatch run-pending` before you start it again."
-        )
-        facts = [{"id": job.id, "kind": job.kind, "session": job.session} for job in jobs]
-        self._send(
-            "ready", f"The harness has stopped: {plural(len(jobs), 'job')} pending", advice, jobs=facts
-        )
+    def _send(self, items: list[Item]) -> None:
+        topic = items[0].topic
+        overview = f"Next, run: {self._news.command(*TOPICS[topic].overview)}"
+        self._outbox.send(Notice(items, overview, {"home": self._home, **self.facts.get(topic, {})}))

@@ -1,14 +1,12 @@
 """Runs long work as other dshwatch commands, so that the daemon stays small and answers live logs at once."""
 
-import contextlib
-import os
-import signal
 import subprocess
 import threading
 from collections.abc import Callable
 
 import structlog
 
+from dshwatch.platform import children
 from dshwatch.settings import Settings
 
 log = structlog.get_logger()
@@ -29,45 +27,48 @@ class ChildCommands:
         self._process: subprocess.Popen[bytes] | None = None
         self._ended = threading.Event()
 
-    def request(self, errand: ChildCommand) -> None:
-        self._waiting[errand] = None
+    def request(self, command: ChildCommand) -> None:
+        self._waiting[command] = None
 
-    def expects(self, errand: ChildCommand) -> bool:
-        return errand in self._waiting or errand == self._current
+    def expects(self, command: ChildCommand) -> bool:
+        return command in self._waiting or command == self._current
 
     @property
     def about_to_start(self) -> bool:
         return bool(self._waiting) and not self._current
 
     def poll(self) -> ChildCommand | None:
-        """Return the errand that has just ended, or else start the next."""
+        """Return the command that has just ended, or else start the next."""
         if self._current and self._ended.is_set():
             ended, self._current, self._process = self._current, None, None
             self._wake()
             return ended
-        if not self._current and self._waiting:
-            self._current = next(iter(self._waiting))
-            del self._waiting[self._current]
+        if self.about_to_start:
+            self._current = command = next(iter(self._waiting))
+            del self._waiting[command]
             self._ended.clear()
-            threading.Thread(target=self._run, args=(self._current,), daemon=True).start()
+            self._start(command)
         return None
 
-    def _run(self, errand: ChildCommand) -> None:
+    def _start(self, command: ChildCommand) -> None:
         quiet = subprocess.DEVNULL
         try:
-            command = self._settings.command(*errand)
-            self._process = process = subprocess.Popen(
-                command, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE, start_new_session=True
-            )
-            complaint = process.communicate()[1].decode(errors="replace").strip()
-            if process.returncode not in (0, 1) or errand == RUN:
-                log.info("ran a command", command=errand[0], exit=process.returncode, stderr=complaint[-300:])
+            words = self._settings.command(*command)
+            self._process = children.start(words, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE)
         except OSError as error:
-            log.error("cannot run a command", command=errand[0], error=str(error))
+            log.error("cannot run a command", command=command[0], error=str(error))
+            self._ended.set()
+            self._wake()
+        else:
+            threading.Thread(target=self._wait, args=(command, self._process), daemon=True).start()
+
+    def _wait(self, command: ChildCommand, process: "subprocess.Popen[bytes]") -> None:
+        complaint = process.communicate()[1].decode(errors="replace").strip()
+        if process.returncode not in (0, 1) or command == RUN:
+            log.info("ran a command", command=command[0], exit=process.returncode, stderr=complaint[-300:])
         self._ended.set()
         self._wake()
 
     def stop(self) -> None:
-        if (process := self._process) and process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
+        if self._process:
+            children.stop(self._process)

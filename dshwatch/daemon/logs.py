@@ -3,22 +3,22 @@
 import os
 import time
 
+import structlog
+
 from dshwatch.home.layout import Folder
 from dshwatch.index import LOGS
 from dshwatch.logs.follow import Follower
 from dshwatch.platform.files import stamp_of
-from dshwatch.problems.findings import Outcome
+from dshwatch.problems.codes import Code
 from dshwatch.scan import examine
-from dshwatch.scan.entries import Entry
+from dshwatch.scan.entries import Entry, fault_kinds
 from dshwatch.scan.scanner import Scanner
 
-_FOLLOWED, _FOLLOW_SECONDS = 32, 3600
+log = structlog.get_logger()
+
+FOLLOWED, _FOLLOW_SECONDS = 512, 3600
 _PLAN_AT_ONCE = 150_000
 """Up to this size, planning takes too little time to delay a notification."""
-
-
-def fault_kinds(outcome: Outcome) -> set[tuple[str, str]]:
-    return {(fault.code, fault.detail) for fault in outcome.faults}
 
 
 class Logs:
@@ -26,6 +26,9 @@ class Logs:
         self._scanner = scanner
         self._followers: dict[str, tuple[Follower, float]] = {}
         """Least recently used first."""
+        self._behind: set[str] = set()
+        """Logs whose follower has not yet reached their end."""
+        self._doubted: set[str] = set()
         self._unsaved: set[str] = set()
         self.needs_plan = False
         """Whether some log has faults for which there is only a guess."""
@@ -33,26 +36,59 @@ class Logs:
     def follows(self, path: str) -> bool:
         return path in self._followers
 
-    def update(self, folder: Folder, deadline: float) -> bool:
-        """Read what is new in one log. Return False if `deadline` came first."""
-        path = folder.log
+    def is_caught_up(self, path: str) -> bool:
+        """Whether an append to it costs only that append."""
+        return path in self._followers and path not in self._behind
+
+    def doubt(self, path: str) -> None:
+        """Have `update` read it from its start, whatever its stamp says."""
+        self._followers.pop(path, None)
+        self._doubted.add(path)
+
+    def is_rewritten(self, path: str) -> bool:
+        """Whether it has changed, and not by growing."""
+        entry = self._scanner.entries.get(path)
+        if not entry or not (then := entry.stamp) or not (now := stamp_of(path)):
+            return False
+        return now != then and (now.inode != then.inode or now.size <= then.size)
+
+    def update(self, folder: Folder, deadline: float, follow: bool = False) -> bool:
+        """Read what is new in one log. Return False if `deadline` came first.
+
+        With `follow`, a log is read even if nothing is new, so that its next append is quick.
+        """
+        path, scanner = folder.log, self._scanner
+        caught_up, before = self.is_caught_up(path), scanner.entries.get(path)
         follower, _ = self._followers.pop(path, None) or (None, 0)
-        before = self._scanner.entries.get(path)
-        if follower is None and before and before.stamp and before.stamp == stamp_of(path):
+        unchanged = not follower and before and before.stamp and before.stamp == stamp_of(path)
+        if unchanged and not follow and path not in self._doubted:
             return True
         follower = follower or Follower(path)
+        reader, seen = follower.reader, follower.reader.stamp
         try:
             finished = follower.advance(deadline)
             self._followers[path] = follower, time.monotonic()
             if not finished:
+                self._behind.add(path)
                 return False
             entry = self._entry(follower, before)
-        except Exception as error:
+        except Exception as error:  # the entry says that nothing is known, and why
             self._followers.pop(path, None)
             entry = examine.unreadable(path, error)
-        self._scanner.accept(path, entry)
+            for finding in entry.outcome.findings:
+                if finding.code == Code.DSHWATCH_FAILED:
+                    log.error("cannot check a log", path=path, error=finding.detail)
+        self._behind.discard(path)
+        self._doubted.discard(path)
+        if before and before.stamp and before.stamp == entry.stamp and before.outcome == entry.outcome:
+            return True
+        if before and caught_up and before.stamp == seen and follower.reader is reader and entry.stamp:
+            scanner.detector.observe_append(path, before, entry)
+            scanner.entries[path] = entry
+        else:
+            scanner.accept(path, entry)
         self._unsaved.add(path)
-        if len(self._followers) > _FOLLOWED:
+        if len(self._followers) > FOLLOWED:
             del self._followers[next(iter(self._followers))]
         return True
 
@@ -77,8 +113,9 @@ class Logs:
         for path, theirs in self._scanner.index.load(LOGS, Entry).items():
             ours = entries.get(path)
             if ours is None or (theirs != ours and theirs.stamp == stamp_of(path)):
-                entries[path] = theirs
-                self._unsaved.discard(path)
+                if ours is None or ours.stamp != theirs.stamp or ours.outcome == theirs.outcome:
+                    entries[path] = theirs
+                    self._unsaved.discard(path)
             elif (
                 ours.guessed
                 and not theirs.guessed
@@ -96,14 +133,19 @@ class Logs:
         ]
         for path in gone:
             del scanner.entries[path]
-        scanner.index.drop(LOGS, gone)
+        for path in self._followers.keys() - present:
+            del self._followers[path]
+        self._behind &= present
+        if gone:
+            scanner.index.drop(LOGS, gone)
 
-    def save(self) -> None:
-        entries = self._scanner.entries
-        if self._unsaved:
-            self._scanner.index.put(LOGS, {path: entries[path] for path in self._unsaved if path in entries})
+    def save(self, everything: bool = False) -> None:
+        """The entry of a log that is gone or rewritten is left out: its title may just have been forgotten."""
+        paths = self._scanner.entries.keys() if everything else self._unsaved
+        if paths:
+            self._scanner.save([path for path in paths if os.path.lexists(path) and not self.is_rewritten(path)])
             self._unsaved.clear()
-        for path in [
-            path for path, (_, used) in self._followers.items() if time.monotonic() - used > _FOLLOW_SECONDS
-        ]:
+        for path, (_, used) in list(self._followers.items()):
+            if time.monotonic() - used < _FOLLOW_SECONDS:
+                break
             del self._followers[path]

@@ -2,25 +2,31 @@
 
 import importlib
 import os
-import sys
 import time
 from collections.abc import Callable
 
+from dshwatch import platform
+from dshwatch.daemon import notifiers
 from dshwatch.daemon.announcer import Announcer
+from dshwatch.daemon.backlog import Backlog
 from dshwatch.daemon.cache import CacheWatch
 from dshwatch.daemon.children import RUN, SCAN, SURVEY, ChildCommands
-from dshwatch.daemon.logs import Logs
-from dshwatch.daemon.notifiers import Outbox
-from dshwatch.daemon.presence import Presence
+from dshwatch.daemon.jobs import Jobs
+from dshwatch.daemon.journal import print_line
+from dshwatch.daemon.logs import FOLLOWED, Logs
+from dshwatch.daemon.mirroring import Mirroring
+from dshwatch.daemon.news import News
+from dshwatch.daemon.outbox import Outbox
+from dshwatch.daemon.polling import Polling
 from dshwatch.daemon.verdicts import Verdicts
 from dshwatch.formats.rows import format_of
-from dshwatch.formats.traits import NEWEST_FORMAT
+from dshwatch.formats.traits import TRAITS
 from dshwatch.home.layout import generation, read_folder
-from dshwatch.jobs.queue import Queue
+from dshwatch.home.presence import Presence
 from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import Settings
 
-_SLICE = 0.03
+_SLICE = 0.02
 """Seconds that one log may take before the others get their turn."""
 _IN_PROCESS_BYTES, _IN_PROCESS_LOGS = 500_000, 20
 _SETTLE_SECONDS = 0.5
@@ -28,27 +34,32 @@ _SETTLE_SECONDS = 0.5
 
 
 class Monitor:
-    def __init__(self, settings: Settings, post: Outbox, wake: Callable[[], None]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, wake: Callable[[], None]) -> None:
+        self._settings, news = settings, News(settings)
         self._scanner = scanner = Scanner(settings, may_ask=False)
-        self._logs, self._presence = Logs(scanner), Presence(scanner)
-        self._children, queue = ChildCommands(settings, wake), Queue(settings.state)
-        self._cache = CacheWatch(scanner, queue, self._children)
-        self._announcer = Announcer(scanner.index, post, str(settings.home.root))
-        self._verdicts = Verdicts(scanner, queue, self._announcer, self._children)
-        self._dirty: dict[str, None] = {}
+        self._logs, self._backlog, self._children = Logs(scanner), Backlog(), ChildCommands(settings, wake)
+        self._presence = presence = Presence(
+            settings.home, lambda: scanner.listing, lambda found: scanner.harness.saw_running(found)
+        )
+        self._outbox = Outbox(notifiers.configured(settings), scanner.index, wake)
+        self._announcer = announcer = Announcer(scanner.index, self._outbox, news, str(settings.home.root))
+        self._jobs = Jobs(settings, announcer, self._outbox, news)
+        self.mirroring = Mirroring(scanner, announcer, news, wake)
+        self._cache = CacheWatch(scanner, self._jobs, self._children)
+        self._verdicts = Verdicts(scanner, self._jobs, announcer, news, self._children)
+        prompt_events = platform.current.has_prompt_file_events
+        self._polling = None if prompt_events else Polling(scanner, lambda: presence.running)
         self._sweep_due: float | None = None
         self._first_scan_runs = False
-        self._tried: set[int] = set()
         self.health = ""
 
     def start(self) -> None:
-        """Measure while the budget lasts, print the health line, and leave the rest to an errand."""
+        """Measure while the budget lasts, print the health line, and leave the rest to a scan."""
         scanner, budget = self._scanner, self._settings.config.daemon.startup_budget_ms / 1000
         scanner.relist()
         self._logs.adopt()
         sizes = scanner.stale(scanner.listing.folders.values())
-        for version in {generation(path) for path in sizes} & set(range(NEWEST_FORMAT + 1)):
+        for version in {generation(path) for path in sizes} & TRAITS.keys():
             format_of(version)
         importlib.import_module("dshwatch.repair.engine.planner")  # like the formats, not part of measuring
         deadline = time.monotonic() + budget
@@ -59,98 +70,152 @@ class Monitor:
             del sizes[path]
         if sizes or any(entry.guessed for entry in scanner.entries.values()):
             self._children.request(SCAN)
-        self._verdicts.on_all(self._presence.look(), skip=sizes)
-        if self._children.expects(SCAN):
-            self._first_scan_runs = True
+        self._jobs.reload()
+        self._judge_all(skip=sizes)
+        self._first_scan_runs = self._children.expects(SCAN)
+        if self._first_scan_runs:
             self._announcer.postpone()
+        else:
+            self._outbox.resume()
         self._verdicts.on_store(partial=self._first_scan_runs)
         self._print_health()
         self._cache.look(budget)
+        self.mirroring.start()
+
+    def _judge_all(self, skip: dict[str, int]) -> None:
+        self._verdicts.losses_changed()
+        folders = self._scanner.listing.folders
+        for path in self._verdicts.on_all(self._presence.look(), skip)[: FOLLOWED // 2]:
+            if not self._logs.follows(log := folders[path].log):
+                self._backlog.ahead[path] = None
+            if self._polling:
+                self._polling.watch(log)
 
     def _update_health(self) -> None:
-        if self._verdicts.reload_jobs():
+        if self._jobs.reload():
             self._sweep_soon()
         self.health = self._verdicts.health()
 
     def _print_health(self) -> None:
         self._update_health()
-        print(self.health, file=sys.stderr, flush=True)
+        print_line(self.health)
 
     def _sweep_soon(self) -> None:
         self._sweep_due = self._sweep_due or time.monotonic() + _SETTLE_SECONDS
 
     def notice(self, changed: dict[str, bool]) -> None:
         """`changed` tells for each path whether it came, went or moved."""
-        home, listing = self._settings.home, self._scanner.listing
+        home, listing, logs = self._settings.home, self._scanner.listing, []
         root = f"{home.sessions}{os.sep}"
         for path, reshaped in changed.items():
             parts = path.removeprefix(root).split(os.sep)
             if not path.startswith(root):
                 self._cache.touch()
-                reshaped = path == str(home.workspaces)
+                if reshaped := path == str(home.workspaces):
+                    self.mirroring.offer_workspaces()
             elif len(parts) > 1 and (len(parts) == 2 or reshaped or generation(parts[2]) >= 0):
-                folder = root + parts[0] + os.sep + parts[1]
-                if (reshaped or folder not in listing.folders) and not os.path.islink(folder):
-                    read_folder(folder, listing)
-                self._dirty[folder] = None
+                place = root + parts[0] + os.sep + parts[1]
+                before = listing.folders.get(place)
+                relisted = (reshaped or not before) and not os.path.islink(place)
+                folder = read_folder(place, listing) if relisted else before
+                names = {name for one in (before, folder) if one for name in one.names}
+                logs += [place + os.sep + name for name in (names if relisted else parts[2:3])]
+                self._enqueue(place, lost_its_log=bool(before and folder and before.log != folder.log and not os.path.lexists(before.log)))
                 reshaped |= len(parts) == 2
             if reshaped:
                 self._sweep_soon()
+        self.mirroring.changed(logs)
+
+    def _enqueue(self, path: str, lost_its_log: bool = False) -> None:
+        folder = self._scanner.listing.folders.get(path)
+        if lost_its_log or (folder and self._logs.is_rewritten(folder.log)):
+            self._backlog.rest(path)
+        else:
+            self._backlog.add(path, quick=not folder or self._logs.is_caught_up(folder.log))
 
     def sweep(self, replan: bool = False) -> None:
         """Find by `stat` whatever the events have missed."""
         scanner, self._sweep_due = self._scanner, None
         scanner.relist()
+        self.mirroring.reconcile()
         self._logs.forget_gone()
         sizes = scanner.stale(scanner.listing.folders.values(), guesses=False)
-        unread = {path: size for path, size in sizes.items() if not self._logs.follows(path)}
+        unread = {
+            path: size
+            for path, size in sizes.items()
+            if not self._logs.follows(path) and os.path.dirname(path) not in self._backlog.slow
+        }
         if len(unread) <= _IN_PROCESS_LOGS and sum(unread.values()) <= _IN_PROCESS_BYTES:
             unread = {}
-        self._dirty |= {os.path.dirname(path): None for path in sizes if path not in unread}
+        for folder in [os.path.dirname(path) for path in sizes if path not in unread]:
+            if not self._backlog.is_resting(folder) and folder not in self._backlog.slow:
+                self._enqueue(folder)
         guesses = replan and any(entry.guessed for entry in scanner.entries.values())
         if guesses or (unread and not self._children.expects(SCAN)):
             self._children.request(SCAN)
         if not self._first_scan_runs:
-            self._verdicts.on_all(self._presence.look(), skip=sizes)
+            self._judge_all(skip=sizes)
         self._verdicts.on_store(partial=bool(sizes))
         self._cache.touch()
+        if replan:
+            self.mirroring.offer_attachments()
 
-    def _read_one(self, path: str) -> None:
-        del self._dirty[path]
-        scanner = self._scanner
+    def _read_one(self, line: dict[str, None]) -> None:
+        scanner, path = self._scanner, next(iter(line))
+        del line[path]
         if (folder := scanner.listing.folders.get(path)) is None:
             self._verdicts.on_gone(path)
             return
-        before = scanner.entries.get(folder.log)
-        if not self._logs.update(folder, time.monotonic() + _SLICE):
-            self._dirty[path] = None
+        before, ahead = scanner.entries.get(folder.log), line is self._backlog.ahead
+        if not self._logs.update(folder, time.monotonic() + _SLICE, follow=ahead):
+            (line if ahead else self._backlog.slow)[path] = None
             return
-        after = scanner.entries[folder.log].outcome
-        if not before or (before.outcome.id, before.outcome.cwd) != (after.id, after.cwd):
+        entry = scanner.entries[folder.log]
+        if entry is before and ahead:
+            return
+        if entry.outcome.attachments != (before.outcome.attachments if before else []):
+            self.mirroring.offer_attachments({folder.log: entry})
+        if not before or (before.outcome.id, before.outcome.cwd) != (entry.outcome.id, entry.outcome.cwd):
             self._sweep_soon()
-            if after.id is None:
+            if entry.outcome.id is None:
                 return  # it may be a copy that has only begun: the sweep judges it
-        self._verdicts.on_append(folder)
+        self._verdicts.on_change(folder, appended=line is self._backlog.quick)
+
+    def _read(self) -> None:
+        backlog = self._backlog
+        backlog.wake_rested()
+        if backlog.quick or backlog.slow:
+            while backlog.quick:
+                self._read_one(backlog.quick)
+            deadline = time.monotonic() + _SLICE
+            while backlog.slow and time.monotonic() < deadline:
+                self._read_one(backlog.slow)
+            self._presence.files_changed()
+        elif backlog.ahead:
+            self._read_one(backlog.ahead)
 
     def work(self) -> float | None:
         """Do what is due. Return the monotonic time at which more will be."""
-        if self._dirty:
-            deadline = time.monotonic() + 3 * _SLICE
-            while self._dirty and time.monotonic() < deadline:
-                self._read_one(next(iter(self._dirty)))
-            self._presence.files_changed()
-        now = time.monotonic()
-        announce = self._announcer.due(busy=len(self._dirty) > 3)
+        if self._polling:
+            self.notice(dict.fromkeys(self._polling.changes(), False))
+        for log in self.mirroring.take_reports():
+            self._logs.doubt(log)
+            self._backlog.add(os.path.dirname(log), quick=False)
+        self._read()
+        now, busy = time.monotonic(), len(self._backlog.slow) > 3
+        announce = self._announcer.due(busy)
+        imminent = announce is not None and announce < now + 0.1
         if announce is not None and announce <= now:
-            self._announcer.flush()
+            self._announcer.flush(busy)
             self._update_health()
-        elif announce is None and self._sweep_due is not None and self._sweep_due <= now:
+        elif not imminent and self._sweep_due is not None and self._sweep_due <= now:
             self.sweep()
-        elif announce is None and self._cache.due is not None and self._cache.due <= now:
+        elif not imminent and self._cache.due is not None and self._cache.due <= now:
             self._cache.look(_SLICE)
         self._tend_children()
-        dues = (announce,) if announce else (self._sweep_due, self._cache.due)
-        return now if self._dirty else min(filter(None, dues), default=None)
+        dues = [self._announcer.due(busy), self._backlog.due(), self._outbox.work()]
+        dues += [] if imminent and announce and announce > now else [self._sweep_due, self._cache.due]
+        return min(filter(None, [*dues, self._polling and self._polling.due()]), default=None)
 
     def _tend_children(self) -> None:
         if self._logs.needs_plan:
@@ -161,35 +226,49 @@ class Monitor:
         ended = self._children.poll()
         if ended == SURVEY:
             self._cache.look(1)
+        elif ended == RUN:
+            self._update_health()
         elif ended == SCAN:
-            scanner, first, self._first_scan_runs = self._scanner, self._first_scan_runs, False
-            scanner.relist()
-            self._logs.adopt()
-            missed = scanner.stale(scanner.listing.folders.values(), guesses=False)
-            self._dirty |= dict.fromkeys(map(os.path.dirname, missed))
-            self._verdicts.on_all(self._presence.look())
-            self._verdicts.on_store(partial=False)
-            if first:
-                self._print_health()
+            self._after_scan()
+
+    def _after_scan(self) -> None:
+        scanner, first, self._first_scan_runs = self._scanner, self._first_scan_runs, False
+        scanner.relist()
+        self._logs.adopt()
+        missed = scanner.stale(scanner.listing.folders.values(), guesses=False)
+        for folder in map(os.path.dirname, missed):
+            self._enqueue(folder)
+        self._judge_all(skip={path: 0 for path in missed if self._logs.is_rewritten(path)})
+        self._verdicts.on_store(partial=False)
+        self.mirroring.offer_attachments()
+        if first:
+            self._outbox.resume()
+            self._print_health()
 
     def tick(self) -> None:
         """Every few seconds."""
         self._logs.save()
+        self.mirroring.tick()
         self._update_health()
-        auto_run, presence = self._settings.config.jobs.auto_run, self._presence
-        if presence.has_stopped(jobs_wait=bool(self._verdicts.pending)):
+        if self._verdicts.losses_changed():
+            self._sweep_soon()
+        if self._presence.has_stopped(jobs_wait=bool(self._jobs.pending)):
             self.sweep(replan=True)
-            self._tried.clear()
-            if self._verdicts.pending:
-                self._announcer.harness_stopped(self._verdicts.pending, auto_run)
-        untried = {job.id for job in self._verdicts.pending} - self._tried
-        if auto_run and untried and not presence.running:
-            presence.look()
-            if not presence.running:
-                self._tried |= untried
-                self._children.request(RUN)
+            self.mirroring.check_appended()
+            self._jobs.harness_stopped()
+        self._jobs.tend(self._presence, self._children)
+
+    def rebuild_state(self) -> None:
+        """The state folder has been deleted, or can be written again. Put back what is still in memory."""
+        self._scanner.index.reopen()
+        self._logs.save(everything=True)
+        self._announcer.save()
+        self._outbox.save()
+        self._sweep_soon()
 
     def stop(self) -> None:
         self._children.stop()
-        self._announcer.flush()
+        self._announcer.flush(everything=True)
         self._logs.save()
+        self.mirroring.stop()
+        self._outbox.finish(1)

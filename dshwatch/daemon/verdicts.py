@@ -1,107 +1,140 @@
 """Acts on what is known of each log and of the store: counts it, announces it, and queues its repair."""
 
-import time
 from collections.abc import Container
 
 import structlog
 
-from dshwatch.api.requests import job_for, store_job
+from dshwatch.api.requests import unasked, unasked_for_store
 from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.children import SCAN, ChildCommands
-from dshwatch.daemon.logs import fault_kinds
+from dshwatch.daemon.jobs import Jobs, Offer
+from dshwatch.daemon.news import BROKEN, LOST, STORE, STUCK, News
+from dshwatch.errors import DshwatchError, own_failure
 from dshwatch.home.activity import Activity
 from dshwatch.home.layout import Folder
-from dshwatch.jobs.queue import Job, Queue, signature
-from dshwatch.problems.catalogue import CATALOGUE
-from dshwatch.scan.report import Severity, health_line
+from dshwatch.jobs.queue import signature
+from dshwatch.scan.entries import fault_kinds
+from dshwatch.scan.report import Session, Severity, Store, health_line
 from dshwatch.scan.scanner import Scanner
-from dshwatch.store.placement import review_store
+from dshwatch.store.review import review_store
 
 log = structlog.get_logger()
 
-Offer = tuple[Job, str]
-
 
 class Verdicts:
-    def __init__(self, scanner: Scanner, queue: Queue, announcer: Announcer, errands: ChildCommands) -> None:
-        self._scanner, self._queue, self._announcer, self._children = scanner, queue, announcer, errands
+    def __init__(
+        self, scanner: Scanner, jobs: Jobs, announcer: Announcer, news: News, children: ChildCommands
+    ) -> None:
+        self._scanner, self._jobs, self._children = scanner, jobs, children
+        self._announcer, self._news = announcer, news
         self._severities: dict[str, Severity] = {}
         self._asked: dict[str, set[tuple[str, str]]] = {}
-        """By folder, the faults that the installed harness has been asked about."""
-        self._reloaded = 0.0
-        self.pending: list[Job] = []
+        """By folder, the faults that a scan has been started for."""
+        self._store = Store()
+        self._losses: set[str] = set()
 
     def health(self) -> str:
-        return health_line(self._severities.values(), len(self.pending), len(self._scanner.listing.folders))
+        total = len(self._scanner.listing.folders)
+        return health_line(self._severities.values(), len(self._jobs.pending), total, self._store)
 
-    def reload_jobs(self) -> bool:
-        """Return whether any job has ended."""
-        if not self._queue.may_have_changed(self._reloaded):
-            return False
-        self._reloaded = time.time()
-        before, self.pending = {job.id for job in self.pending}, self._queue.jobs()
-        return not before <= {job.id for job in self.pending}
-
-    def on_all(self, activity: Activity, skip: Container[str] = ()) -> None:
-        scanner = self._scanner
+    def on_all(self, activity: Activity, skip: Container[str] = ()) -> list[str]:
+        """Return the folders of the sessions that are open in the harness."""
+        scanner, live = self._scanner, []
         scanner.renew_harness()
-        for gone in self._severities.keys() - scanner.listing.folders.keys():
+        known = self._severities.keys() | {one for kind in (BROKEN, LOST, STUCK) for one in self._announcer.subjects(kind)}
+        for gone in known - scanner.listing.folders.keys():
             self.on_gone(gone)
-        offers = []
+        offers, losses = [], scanner.detector.losses.all()
         for folder in scanner.listing.folders.values():
             if (entry := scanner.entries.get(folder.log)) and folder.log not in skip:
-                offers += self._judge(folder, activity.is_live(folder, entry.stamp))
-        self._offer(offers)
+                if is_live := activity.is_live(folder, entry.stamp):
+                    live.append(folder.path)
+                offers += self._judge(folder, is_live, lost=bool(losses) and folder.id in losses)
+        self._jobs.offer(offers)
+        return live
 
-    def on_append(self, folder: Folder) -> None:
-        entry = self._scanner.entries[folder.log]
-        outcome = entry.outcome
-        routine = all(CATALOGUE[one.code].weight == "unfinished" for one in outcome.findings)
-        if (
-            routine
-            and not entry.lost
-            and not outcome.images
-            and self._severities.get(folder.path) == "healthy"
-        ):
+    def on_change(self, folder: Folder, appended: bool) -> None:
+        outcome = self._scanner.entries[folder.log].outcome
+        routine = appended and all(one.problem.weight == "unfinished" for one in outcome.findings)
+        if routine and not (outcome.images or outcome.refusal) and self._severities.get(folder.path) == "healthy":
             return
-        if outcome.faults:
+        if outcome.faults or outcome.refusal or not appended:
             self._scanner.renew_harness()
-        self._offer(self._judge(folder, live=True))
+        self._jobs.offer(self._judge(folder, live=True, lost=True, prompt=appended))
 
     def on_gone(self, folder: str) -> None:
-        self._announcer.consider(folder, None)
+        for kind in (BROKEN, LOST, STUCK):
+            self._announcer.take_back(kind + folder)
         self._severities.pop(folder, None)
         self._asked.pop(folder, None)
 
-    def _judge(self, folder: Folder, live: bool) -> list[Offer]:
+    def losses_changed(self) -> bool:
+        """Another process may have found one, or the user may have dismissed one."""
+        before, self._losses = self._losses, set(self._scanner.detector.losses.all())
+        return before != self._losses
+
+    def _judge(self, folder: Folder, live: bool | None, lost: bool, prompt: bool = False) -> list[Offer]:
+        """Unless it may have `lost` something, its losses are not looked up."""
         scanner = self._scanner
         entry = scanner.entries[folder.log]
-        scanner.harness.unasked = False
-        scanner.learn({folder.log: entry})
-        session = scanner.assessor.assess(folder, entry, live)
-        self._severities[folder.path] = session.severity
-        if scanner.harness.unasked:  # only the harness can tell, and an errand asks it once
-            if self._asked.get(folder.path) != (kinds := fault_kinds(entry.outcome)):
-                self._asked[folder.path] = kinds
-                self._children.request(SCAN)
-            if self._children.expects(SCAN):
-                return []
-        self._announcer.consider(folder.path, session)
-        if session.severity != "repairable" or session.awaits_upgrade or session.needs_consent:
+        scanner.deferred = False
+        try:
+            if entry.outcome.findings:
+                scanner.learn({folder.log: entry})
+            session = scanner.assess(folder, live) if lost else scanner.assessor.assess(folder, entry, live)
+        except (OSError, DshwatchError):
+            raise
+        except Exception as error:  # nothing is told or queued, and the other logs are still judged
+            log.error("cannot judge a log", path=folder.log, error=own_failure(error))
+            self._severities[folder.path] = "warning"
             return []
-        return [(job_for("repair", session, by_daemon=True), signature(entry.stamp))]
+        self._severities[folder.path] = session.severity
+        if not scanner.deferred:
+            self._asked.pop(folder.path, None)
+        elif self._awaits_scan(folder):
+            return []
+        if not entry.stamp:
+            return []  # what was told of it may still be so
+        job = unasked(session)
+        self._announce(folder, session, job is not None, prompt)
+        return [(job, signature(entry.stamp))] if job else []
+
+    def _awaits_scan(self, folder: Folder) -> bool:
+        """Only the harness, or a look through the copies, can tell. That is slow, so a scan does it, once."""
+        kinds = fault_kinds(self._scanner.entries[folder.log].outcome)
+        if self._asked.get(folder.path) != kinds:
+            self._asked[folder.path] = kinds
+            self._children.request(SCAN)
+        return self._children.expects(SCAN)
+
+    def _announce(self, folder: Folder, session: Session, queued: bool, prompt: bool) -> None:
+        announcer, news, path = self._announcer, self._news, folder.path
+        by_event = {check.problem.event: check for check in session.checks}
+        if session.broken:
+            announcer.tell(news.broken(path, session, queued), prompt)
+        else:
+            announcer.take_back(BROKEN + path)
+        if "stuck" in by_event:
+            announcer.tell(news.stuck(path, session, by_event["stuck"]), prompt)
+        else:
+            announcer.take_back(STUCK + path)
+        if "lost" not in by_event:
+            announcer.take_back(LOST + path)
+        elif not (queued and any(check.problem.content_gone for check in session.checks)):
+            losses = self._scanner.detector.losses.of(folder.id)  # unless the queued repair brings it back
+            noticed = max((loss.noticed for loss in losses if not loss.ended), default=0)
+            announcer.tell(news.lost(path, session, by_event["lost"], noticed))
 
     def on_store(self, partial: bool) -> None:
-        scanner = self._scanner
-        store = review_store(scanner.home, scanner.listing, scanner.entries).store()
-        self._announcer.consider_store(store, partial)
-        for job in store_job(store):
-            job.by_daemon = True
-            self._offer([(job, ascii(sorted((check.code, check.path) for check in store.checks)))])
-
-    def _offer(self, offers: list[Offer]) -> None:
-        waiting = {job.target for job in self.pending} if offers else set()
-        if offers := [offer for offer in offers if offer[0].target not in waiting]:
-            for job in self._queue.offer(offers):
-                log.info("queued", job=job.id, kind=job.kind, session=job.session)
-                self.pending.append(job)
+        """What a `partial` review does not mention may still be there."""
+        self._store = store = review_store(self._scanner).store()
+        jobs = unasked_for_store(store)
+        items = [self._news.store(check, bool(jobs)) for check in store.checks if check.severity != "info"]
+        self._announcer.facts["store"] = {"severity": store.severity}
+        for item in items:
+            self._announcer.tell(item, prompt=True)
+        told = set() if partial else {STORE + subject for subject in self._announcer.subjects(STORE)}
+        for key in told - {item.key for item in items}:
+            self._announcer.take_back(key)
+        seen = ascii(sorted((check.code.value, check.path) for check in store.checks))
+        self._jobs.offer([(job, seen) for job in jobs])

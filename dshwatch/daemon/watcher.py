@@ -12,6 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from dshwatch import platform
 from dshwatch.home.layout import Home
 
 log = structlog.get_logger()
@@ -66,6 +67,7 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
     def dispatch(self, event: events.FileSystemEvent) -> None:
         reshaped = not isinstance(event, events.FileModifiedEvent)
         with self._guard:
+            awake = bool(self._changed)
             if isinstance(event, events.EventsLostEvent):
                 self._lost = True
             for path in map(os.fsdecode, (event.src_path, event.dest_path)):
@@ -73,7 +75,8 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
                     self._changed[path] = reshaped or self._changed.get(path, False)
                 elif path in self._ancestors and not isinstance(event, events.EventsLostEvent):
                     self._armed_on, self._lost = None, True
-        self._wake()
+        if not awake:
+            self._wake()
 
     def drain(self) -> tuple[dict[str, bool], bool]:
         """Changed paths, each with whether it came, went or moved; and whether events may have been lost."""
@@ -99,6 +102,8 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
                 around = {parent for root in self._roots for parent in root.parents[:2] if parent.is_dir()}
                 for folder in dict.fromkeys([*(folder for folder, _ in situation), *around]):
                     is_root = folder in self._roots
+                    if not is_root and not platform.current.watches_folders_cheaply:
+                        continue  # the next tick finds a root that has come or gone
                     observer.schedule(
                         self,
                         str(folder),
@@ -113,3 +118,8 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
         if self._observer:
             self._observer.stop()
             self._observer = None
+
+    def close(self) -> None:
+        self.stop()
+        logging.getLogger("watchdog").removeHandler(self)
+        logging.Handler.close(self)

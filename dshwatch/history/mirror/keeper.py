@@ -61,6 +61,7 @@ class Keeper:
         self._paused, self._retry_at, self._data_version = "", 0.0, 0
         self._expiry: float | None = None
         self._synced_to = 0
+        self._deletions: object = None
 
     def _soon(self, chore: Callable[[], None], seconds: float = 0) -> None:
         self._due[chore] = min(self._clock() + seconds, self._due.get(chore, float("inf")))
@@ -114,8 +115,12 @@ class Keeper:
             self._soon(self._reconcile)
         if self._urgent or self._backlog or self._attachments or self._suspects:
             return self._clock()
-        waits = itertools.chain(self._resting.values(), self._missing.values(), self._due.values())
+        waits = [*self._resting.values(), *self._due.values(), *[self._gone_due()] * bool(self._missing)]
         return min(waits, default=None)
+
+    def _gone_due(self) -> float:
+        """Deletions that come close together are dealt with together."""
+        return min(max(self._missing.values()), min(self._missing.values()) + GONE_SECONDS)
 
     def _work(self) -> None:
         now = self._clock()
@@ -126,14 +131,13 @@ class Keeper:
         if chore := next((chore for chore, due in self._due.items() if due <= now), None):
             del self._due[chore]
             chore()
-        elif self._missing and min(self._missing.values()) <= now:
+        elif self._missing and self._gone_due() <= now:
             gone = [place for place, due in self._missing.items() if due <= now]
             self._upkeep.retire_missing(gone)
             for place in gone:
                 del self._missing[place]
             self._backlog |= dict.fromkeys(gone)  # in case one has come back unseen
             self._soon(self._expire)
-            self._listener.deletions_changed()
         elif self._suspects:
             self._verify(self._suspects.popleft())
         elif self._attachments:
@@ -252,6 +256,10 @@ class Keeper:
 
     def _expire(self) -> None:
         self._expiry = self._upkeep.expire(self._listener.is_damaged)
+        query = "SELECT count(*), total(id) FROM versions WHERE state = 'deleted'"
+        before, self._deletions = self._deletions, self._catalog.run(query)
+        if before != self._deletions:
+            self._listener.deletions_changed()
 
     def _sync(self) -> None:
         """Appends are not waited for one by one. Every few seconds they are, and the catalog says how far."""

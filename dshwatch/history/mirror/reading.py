@@ -155,19 +155,37 @@ class Mirror:
         """The sessions that are gone from the home and can be restored."""
         if not self.catalog.path.exists():
             return []
-        found = []
-        for version in self.missing(listing or walk(self.settings.home.sessions)).values():
-            if summary := version.summary or self._summarise(version):
-                ended = version.ended or time.time()
-                expires = ended + self.settings.config.mirror.keep_days * DAY
-                found.append(
-                    Deleted(
-                        *(version.session, version.place, summary.title, summary.cwd, summary.parent),
-                        *(summary.subagent, summary.format, summary.events, version.size, summary.updated_at),
-                        *(_iso(ended), _iso(expires)),
-                    )
-                )
-        return found
+        versions = self.missing(listing or walk(self.settings.home.sessions)).values()
+        return [self._deleted(one, about) for one in versions if (about := one.summary or self._summarise(one))]
+
+    def deleted_briefly(self) -> list[Deleted]:
+        """Those that the daemon has found gone for good, with only what the first bytes of each tell."""
+        with self._reading():
+            if not self.catalog.read("SELECT 1 FROM versions WHERE state = 'deleted' LIMIT 1"):
+                return []
+        versions = self.missing(walk(self.settings.home.sessions)).values()
+        return [self._deleted(one, one.summary or self._from_header(one)) for one in versions if one.ended]
+
+    def _from_header(self, version: Version) -> Summary:
+        from dshwatch.logs.read import raw_lines
+
+        cwd = None
+        with contextlib.suppress(OSError, ValueError, RecursionError):
+            line = next(raw_lines(self.pieces.path(version.pieces[0][0]), version.name), b"")
+            cwd = header.get("cwd") if isinstance(header := jsontext.loads(line), dict) else None
+        updated = version.stamp.modified // 1_000_000
+        return Summary(generation(version.name), 0, cwd=cwd if isinstance(cwd, str) else None, updated_at=updated)
+
+    def _deleted(self, version: Version, summary: Summary) -> Deleted:
+        ended = version.ended or time.time()
+        return Deleted(
+            id=version.session,
+            place=version.place,
+            size=version.size,
+            deleted_at=_iso(ended),
+            expires_at=_iso(ended + self.settings.config.mirror.keep_days * DAY),
+            **structs.asdict(summary),
+        )
 
     def _summarise(self, version: Version) -> Summary | None:
         from dshwatch.logs.follow import check_file

@@ -1,0 +1,131 @@
+"""What a notification says. It holds ids, codes, times and paths, and never conversation text or titles."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from dshwatch.text import clip, plural
+
+Event = Literal["poisoned", "upgrade", "lost", "stuck", "store", "ready", "done", "mirror"]
+_LISTED = 5
+
+
+class Topic(Struct, frozen=True):
+    """One kind of news."""
+
+    event: Event
+    member: str
+    """The member of the JSON that lists the items."""
+    noun: str
+    one: str
+    many: str
+    """The summary for one item and for several, in which {} is the item or their number."""
+    typing: str
+    """Whether it is safe to keep typing."""
+    overview: tuple[str, ...] = ("scan",)
+    """The command to suggest where the items call for different steps."""
+    urgent: bool = False
+    gathers: float = 0.03
+    """How many seconds without more of the same end a burst."""
+    lasts: float = 7 * 86400
+    """After this many seconds it is out of date, if nothing else has made it so."""
+
+
+TOPICS = {
+    "poisoned": Topic(
+        *("poisoned", "sessions", "session", "{} cannot go on", "{} cannot go on"),
+        "Stop typing there until it is mended. Your other sessions are not affected.",
+        urgent=True,
+    ),
+    "upgrade": Topic(
+        *("upgrade", "sessions", "session", "{} will not survive an upgrade", "{} will not survive an upgrade"),
+        "It is safe to keep typing. A newer harness will refuse it until it is repaired.",
+    ),
+    "cut": Topic(
+        *("lost", "sessions", "session", "{} has lost messages", "{} have lost messages"),
+        "Better not type there yet: once you go on, what was lost can only come back as a separate session.",
+        urgent=True,
+        gathers=0.6,
+    ),
+    "deleted": Topic(
+        *("lost", "sessions", "session", "{} was deleted", "{} were deleted"),
+        "It is safe to keep typing. If you meant it, there is nothing to do.",
+        overview=("list",),
+        gathers=0.3,
+    ),
+    "stuck": Topic(
+        *("stuck", "sessions", "session", "{} is stuck", "{} are stuck"),
+        "Typing there does no harm but will not help: the provider keeps refusing something said earlier.",
+        urgent=True,
+    ),
+    "store": Topic(
+        *("store", "checks", "problem", "The harness's files need attention", "The harness's files need attention"),
+        "Open sessions go on, so it is safe to keep typing. Deal with it before you start the harness again.",
+        urgent=True,
+    ),
+    "ready": Topic(
+        *("ready", "jobs", "job", "The harness has stopped: 1 job pending", "The harness has stopped: {} pending"),
+        "Do not start it again yet.",
+    ),
+    "done": Topic(
+        *("done", "jobs", "job", "dshwatch has run 1 job", "dshwatch has run {}"),
+        "It is safe to start the harness again.",
+        overview=("jobs", "--all"),
+        lasts=3600,
+    ),
+    "mirror": Topic(
+        *("mirror", "problems", "problem", "dshwatch's mirror needs attention", "dshwatch's mirror needs attention"),
+        "It is safe to keep typing: your sessions themselves are not affected.",
+        overview=("status",),
+        lasts=86400,
+    ),
+}
+
+
+class Item(Struct, frozen=True, kw_only=True):
+    """One thing that is news."""
+
+    topic: str
+    key: str
+    """Names what it is about, so that it can be taken back."""
+    level: int = 1
+    """It is told again when this rises."""
+    name: str = ""
+    line: str
+    step: str = ""
+    """The one thing to do next."""
+    facts: dict[str, Any]
+    session: str | None = None
+
+
+class Notice(Struct):
+    """Items of one topic. They leave it as they go out of date."""
+
+    items: list[Item]
+    overview: str
+    """The next step where the items do not agree on one."""
+    facts: dict[str, Any]
+
+    @property
+    def topic(self) -> Topic:
+        return TOPICS[self.items[0].topic]
+
+    @property
+    def session(self) -> str | None:
+        return self.items[0].session if len(self.items) == 1 else None
+
+    @property
+    def summary(self) -> str:
+        topic, count = self.topic, len(self.items)
+        return topic.one.format(self.items[0].name) if count == 1 else topic.many.format(plural(count, topic.noun))
+
+    @property
+    def body(self) -> str:
+        lines = [clip(item.line, 300) for item in self.items[:_LISTED]]
+        lines += [f"and {len(self.items) - _LISTED} more"] if len(self.items) > _LISTED else []
+        steps = {item.step for item in self.items}
+        return "\n".join(filter(None, [*lines, self.topic.typing, self.overview if steps - {self.items[0].step} else self.items[0].step]))
+
+    def as_json(self) -> dict[str, Any]:
+        listed = {self.topic.member: [item.facts for item in self.items]}
+        return {"event": self.topic.event, "summary": self.summary, "body": self.body, **self.facts, **listed}
