@@ -1,13 +1,15 @@
 """Keeps the survey of the projection cache current, and asks for a reclaim past the threshold."""
 
-import sys
 import time
 
 from dshwatch.cache.records import Facts
 from dshwatch.cache.survey import Survey, Surveyor
 from dshwatch.daemon.children import SURVEY, ChildCommands
+from dshwatch.daemon.jobs import Jobs
+from dshwatch.daemon.journal import print_line
+from dshwatch.history.mirror import Mirror
+from dshwatch.jobs.intents import Reclaim
 from dshwatch.jobs.kinds.reclaim import DAEMON_GRACE
-from dshwatch.jobs.queue import Job, Queue
 from dshwatch.scan.report import partial_mark
 from dshwatch.scan.scanner import Scanner
 from dshwatch.text import size
@@ -24,8 +26,8 @@ def _line(survey: Survey, queued: bool) -> str:
 
 
 class CacheWatch:
-    def __init__(self, scanner: Scanner, queue: Queue, errands: ChildCommands) -> None:
-        self._scanner, self._queue, self._children = scanner, queue, errands
+    def __init__(self, scanner: Scanner, jobs: Jobs, children: ChildCommands) -> None:
+        self._scanner, self._jobs, self._children = scanner, jobs, children
         self._config = scanner.settings.config.cache
         self._surveyor = Surveyor(scanner.home, scanner.index, self._config, Facts)
         self._earliest = 0.0
@@ -36,9 +38,13 @@ class CacheWatch:
         """A record or a log came, went or changed. The larger the cache, the less often it is looked at."""
         self.due = self.due or max(time.monotonic() + 0.5, self._earliest)
 
+    def _spared(self) -> set[str]:
+        scanner = self._scanner
+        ids = {entry.outcome.id for entry in scanner.entries.values() if entry.outcome.id}
+        return ids | Mirror(scanner.settings).missing(scanner.listing).keys()
+
     def _survey(self, deadline: float, grace: float = 0) -> Survey:
-        ids = {entry.outcome.id for entry in self._scanner.entries.values() if entry.outcome.id}
-        return self._surveyor.survey(self._scanner.listing, ids, grace, deadline)
+        return self._surveyor.survey(self._scanner.listing, self._spared, grace, deadline)
 
     def look(self, budget: float) -> None:
         started, spent, self.due = time.monotonic(), time.thread_time(), None
@@ -50,9 +56,9 @@ class CacheWatch:
             ours = self._survey(started, DAEMON_GRACE) if survey.orphans else survey
             worthwhile = ours.reclaimable_bytes >= self._config.threshold_bytes
             if whole and worthwhile:
-                job = Job("reclaim", "cache", by_daemon=True)
-                self._queue.offer([(job, f"{ours.reclaimable_records} {ours.reclaimable_bytes}")])
+                job = Reclaim(by_daemon=True)
+                self._jobs.offer([(job, f"{ours.reclaimable_records} {ours.reclaimable_bytes}")])
             if not self._reported:
-                print(_line(survey, worthwhile), file=sys.stderr, flush=True)
+                print_line(_line(survey, worthwhile))
         self._reported |= whole
         self._earliest = time.monotonic() + min(60, (time.thread_time() - spent) / _SHARE_OF_TIME)

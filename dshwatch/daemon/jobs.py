@@ -67,7 +67,7 @@ class Jobs:
         return not before <= {job.id for job in self.pending}
 
     def _withdraw_ready(self, keep: list[Job]) -> None:
-        keys = {key for key in self._outbox.keys() if key.startswith(READY)}
+        keys = {key for key in self._outbox.subjects() if key.startswith(READY)}
         self._outbox.retract(keys - {f"{READY}{job.id}" for job in keep})
 
     def harness_stopped(self) -> None:

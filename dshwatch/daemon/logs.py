@@ -140,10 +140,12 @@ class Logs:
             scanner.index.drop(LOGS, gone)
 
     def save(self, everything: bool = False) -> None:
-        """The entry of a log that is gone or rewritten is left out: its title may just have been forgotten."""
+        """The entry of a log that is gone or rewritten is left out: it may just have been forgotten."""
         paths = self._scanner.entries.keys() if everything else self._unsaved
         if paths:
-            self._scanner.save([path for path in paths if os.path.lexists(path) and not self.is_rewritten(path)])
+            self._scanner.save(
+                [path for path in paths if os.path.lexists(path) and not self.is_rewritten(path)]
+            )
             self._unsaved.clear()
         for path, (_, used) in list(self._followers.items()):
             if time.monotonic() - used < _FOLLOW_SECONDS:

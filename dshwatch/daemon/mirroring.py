@@ -39,7 +39,9 @@ class _Relay:
 
     def is_damaged(self, log: str) -> bool:
         if (entry := self._scanner.entries.get(log)) is None:
-            return (folder := self._scanner.listing.folders.get(os.path.dirname(log))) is not None and folder.log == log
+            return (
+                folder := self._scanner.listing.folders.get(os.path.dirname(log))
+            ) is not None and folder.log == log
         return any(fault.content_gone for fault in entry.outcome.faults)
 
     def log_changed_silently(self, log: str) -> None:
@@ -140,7 +142,9 @@ class Mirroring:
                 case ("paused", str(reason)):
                     self._on_pause(reason)
                 case ("damaged", str(what)):
-                    self._announcer.tell_now([self._news.mirror("damaged", f"The mirror was damaged: {what}.")])
+                    self._announcer.tell_now(
+                        [self._news.mirror("damaged", f"The mirror was damaged: {what}.")]
+                    )
                 case list(deleted):
                     self._on_deletions(deleted)
         return changed

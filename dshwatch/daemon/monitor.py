@@ -120,7 +120,12 @@ class Monitor:
                 folder = read_folder(place, listing) if relisted else before
                 names = {name for one in (before, folder) if one for name in one.names}
                 logs += [place + os.sep + name for name in (names if relisted else parts[2:3])]
-                self._enqueue(place, lost_its_log=bool(before and folder and before.log != folder.log and not os.path.lexists(before.log)))
+                self._enqueue(
+                    place,
+                    lost_its_log=bool(
+                        before and folder and before.log != folder.log and not os.path.lexists(before.log)
+                    ),
+                )
                 reshaped |= len(parts) == 2
             if reshaped:
                 self._sweep_soon()
@@ -215,7 +220,7 @@ class Monitor:
         self._tend_children()
         dues = [self._announcer.due(busy), self._backlog.due(), self._outbox.work()]
         dues += [] if imminent and announce and announce > now else [self._sweep_due, self._cache.due]
-        return min(filter(None, [*dues, self._polling and self._polling.due()]), default=None)
+        return min(filter(None, [*dues, self._polling.due() if self._polling else None]), default=None)
 
     def _tend_children(self) -> None:
         if self._logs.needs_plan:

@@ -1,7 +1,6 @@
 """Puts what the daemon has found into words for a notification."""
 
 import os
-import re
 
 from dshwatch.daemon.notices import Item
 from dshwatch.history.mirror import Deleted
@@ -10,16 +9,14 @@ from dshwatch.platform import shell
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Check, Session
 from dshwatch.settings import Settings
-from dshwatch.text import clip, iso_time, local_time
+from dshwatch.text import clip, iso_time, local_time, project_name
 
 BROKEN, LOST, STUCK, DELETED, STORE, READY = "broken ", "lost ", "stuck ", "deleted ", "store ", "ready "
 """What the key of an item begins with."""
 
 
 def _name(cwd: str | None) -> str:
-    """The folder may be one of another system."""
-    project = re.split(r"[/\\]", cwd.rstrip("/\\"))[-1] if cwd else ""
-    return f"A session in {clip(project, 40)}" if project else "A session"
+    return f"A session in {clip(project_name(cwd), 40)}" if cwd else "A session"
 
 
 class News:
@@ -37,7 +34,16 @@ class News:
     def _quit_and_run(self, *words: str) -> str:
         return f"Next, quit the harness and run: {self.command(*words)}"
 
-    def _about(self, topic: str, key: str, session: Session, checks: list[Check], step: str, level: int = 1, remark: str = "") -> Item:
+    def _about(
+        self,
+        topic: str,
+        key: str,
+        session: Session,
+        checks: list[Check],
+        step: str,
+        level: int = 1,
+        remark: str = "",
+    ) -> Item:
         place = f"{clip(session.cwd, 80)}, " if session.cwd else ""
         facts = {
             "id": session.id,
@@ -90,7 +96,10 @@ class News:
             updated_at=iso_time(gone.updated_at),
         )
         step = f"To bring it back, quit the harness and run: {self.command('restore', gone.id, '--now')}"
-        checks, remark = [Check(Code.SESSION_DELETED, "info", "")], f": kept until {local_time(gone.expires_at)}"
+        checks, remark = (
+            [Check(Code.SESSION_DELETED, "info", "")],
+            f": kept until {local_time(gone.expires_at)}",
+        )
         return self._about("deleted", DELETED + gone.id, session, checks, step, remark=remark)
 
     def store(self, check: Check, queued: bool) -> Item:

@@ -38,7 +38,13 @@ TOPICS = {
         urgent=True,
     ),
     "upgrade": Topic(
-        *("upgrade", "sessions", "session", "{} will not survive an upgrade", "{} will not survive an upgrade"),
+        *(
+            "upgrade",
+            "sessions",
+            "session",
+            "{} will not survive an upgrade",
+            "{} will not survive an upgrade",
+        ),
         "It is safe to keep typing. A newer harness will refuse it until it is repaired.",
     ),
     "cut": Topic(
@@ -59,12 +65,24 @@ TOPICS = {
         urgent=True,
     ),
     "store": Topic(
-        *("store", "checks", "problem", "The harness's files need attention", "The harness's files need attention"),
+        *(
+            "store",
+            "checks",
+            "problem",
+            "The harness's files need attention",
+            "The harness's files need attention",
+        ),
         "Open sessions go on, so it is safe to keep typing. Deal with it before you start the harness again.",
         urgent=True,
     ),
     "ready": Topic(
-        *("ready", "jobs", "job", "The harness has stopped: 1 job pending", "The harness has stopped: {} pending"),
+        *(
+            "ready",
+            "jobs",
+            "job",
+            "The harness has stopped: 1 job pending",
+            "The harness has stopped: {} pending",
+        ),
         "Do not start it again yet.",
     ),
     "done": Topic(
@@ -74,7 +92,13 @@ TOPICS = {
         lasts=3600,
     ),
     "mirror": Topic(
-        *("mirror", "problems", "problem", "dshwatch's mirror needs attention", "dshwatch's mirror needs attention"),
+        *(
+            "mirror",
+            "problems",
+            "problem",
+            "dshwatch's mirror needs attention",
+            "dshwatch's mirror needs attention",
+        ),
         "It is safe to keep typing: your sessions themselves are not affected.",
         overview=("status",),
         lasts=86400,
@@ -117,14 +141,27 @@ class Notice(Struct):
     @property
     def summary(self) -> str:
         topic, count = self.topic, len(self.items)
-        return topic.one.format(self.items[0].name) if count == 1 else topic.many.format(plural(count, topic.noun))
+        return (
+            topic.one.format(self.items[0].name)
+            if count == 1
+            else topic.many.format(plural(count, topic.noun))
+        )
 
     @property
     def body(self) -> str:
         lines = [clip(item.line, 300) for item in self.items[:_LISTED]]
         lines += [f"and {len(self.items) - _LISTED} more"] if len(self.items) > _LISTED else []
         steps = {item.step for item in self.items}
-        return "\n".join(filter(None, [*lines, self.topic.typing, self.overview if steps - {self.items[0].step} else self.items[0].step]))
+        return "\n".join(
+            filter(
+                None,
+                [
+                    *lines,
+                    self.topic.typing,
+                    self.overview if steps - {self.items[0].step} else self.items[0].step,
+                ],
+            )
+        )
 
     def as_json(self) -> dict[str, Any]:
         listed = {self.topic.member: [item.facts for item in self.items]}

@@ -83,7 +83,8 @@ class Outbox:
             for delivery in line.waiting:
                 delivery.due = 0 if delivery.due == float("inf") else delivery.due
 
-    def keys(self) -> set[str]:
+    def subjects(self) -> set[str]:
+        """The keys of all that waits or is on the screen."""
         notices = (
             notice
             for line in self._lines
@@ -126,7 +127,11 @@ class Outbox:
         if isinstance(result, Exception):
             delivery.due = self._clock() + min(_LONGEST_RETRY, _FIRST_RETRY * 2 ** min(delivery.failures, 20))
             say = log.debug if delivery.failures or isinstance(result, NoDesktop) else log.warning
-            say("notification failed, and will be tried again", notifier=line.notifier.name, error=explain(result))
+            say(
+                "notification failed, and will be tried again",
+                notifier=line.notifier.name,
+                error=explain(result),
+            )
             delivery.failures += 1
         else:
             line.waiting = [one for one in line.waiting if one is not delivery]

@@ -41,7 +41,9 @@ class Verdicts:
         """Return the folders of the sessions that are open in the harness."""
         scanner, live = self._scanner, []
         scanner.renew_harness()
-        known = self._severities.keys() | {one for kind in (BROKEN, LOST, STUCK) for one in self._announcer.subjects(kind)}
+        known = self._severities.keys() | {
+            one for kind in (BROKEN, LOST, STUCK) for one in self._announcer.subjects(kind)
+        }
         for gone in known - scanner.listing.folders.keys():
             self.on_gone(gone)
         offers, losses = [], scanner.detector.losses.all()
@@ -56,7 +58,11 @@ class Verdicts:
     def on_change(self, folder: Folder, appended: bool) -> None:
         outcome = self._scanner.entries[folder.log].outcome
         routine = appended and all(one.problem.weight == "unfinished" for one in outcome.findings)
-        if routine and not (outcome.images or outcome.refusal) and self._severities.get(folder.path) == "healthy":
+        if (
+            routine
+            and not (outcome.images or outcome.refusal)
+            and self._severities.get(folder.path) == "healthy"
+        ):
             return
         if outcome.faults or outcome.refusal or not appended:
             self._scanner.renew_harness()

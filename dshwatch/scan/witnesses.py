@@ -50,7 +50,7 @@ def occurrence(line: bytes) -> _Row | None:
 def reaches(path: str, time: int) -> bool:
     """Whether the log has a row from that very millisecond. Packed rows count from their first chunk on."""
     digits = str(time).encode()
-    return any(digits in line or b'"time0"' in line[:200] and _packs(line, time) for line in _rows(path))
+    return any(digits in line or (b'"time0"' in line[:200] and _packs(line, time)) for line in _rows(path))
 
 
 def _packs(line: bytes, time: int) -> bool:

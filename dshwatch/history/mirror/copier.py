@@ -149,7 +149,9 @@ class Copier:
                 low, high = 0, len(theirs)
                 while low < high:
                     middle = (low + high + 1) // 2
-                    low, high = (middle, high) if ours[low:middle] == theirs[low:middle] else (low, middle - 1)
+                    low, high = (
+                        (middle, high) if ours[low:middle] == theirs[low:middle] else (low, middle - 1)
+                    )
                 return common + low
             common += len(ours)
         return common

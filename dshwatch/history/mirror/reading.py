@@ -156,7 +156,9 @@ class Mirror:
         if not self.catalog.path.exists():
             return []
         versions = self.missing(listing or walk(self.settings.home.sessions)).values()
-        return [self._deleted(one, about) for one in versions if (about := one.summary or self._summarise(one))]
+        return [
+            self._deleted(one, about) for one in versions if (about := one.summary or self._summarise(one))
+        ]
 
     def deleted_briefly(self) -> list[Deleted]:
         """Those that the daemon has found gone for good, with only what the first bytes of each tell."""
@@ -174,7 +176,9 @@ class Mirror:
             line = next(raw_lines(self.pieces.path(version.pieces[0][0]), version.name), b"")
             cwd = header.get("cwd") if isinstance(header := jsontext.loads(line), dict) else None
         updated = version.stamp.modified // 1_000_000
-        return Summary(generation(version.name), 0, cwd=cwd if isinstance(cwd, str) else None, updated_at=updated)
+        return Summary(
+            generation(version.name), 0, cwd=cwd if isinstance(cwd, str) else None, updated_at=updated
+        )
 
     def _deleted(self, version: Version, summary: Summary) -> Deleted:
         ended = version.ended or time.time()
@@ -193,7 +197,7 @@ class Mirror:
         try:
             with self.extracted(version) as path:
                 one = check_file(path)
-        except RefusedError:
+        except (RefusedError, OSError):
             return None
         updated = one.updated_at or version.stamp.modified // 1_000_000
         summary = Summary(one.format, one.events, one.title, one.cwd, one.parent, one.subagent, updated)
@@ -203,10 +207,10 @@ class Mirror:
     @contextlib.contextmanager
     def extracted(self, version: Version) -> Iterator[str]:
         """A verified file with the version's bytes, for a moment."""
-        import tempfile
+        from dshwatch.scratch import scratch_folder
 
-        with tempfile.TemporaryDirectory(prefix="dshwatch-") as scratch:
-            yield str(self.extract(version, Path(scratch)))
+        with scratch_folder(self.settings.state) as scratch:
+            yield str(self.extract(version, scratch))
 
     def attachment(self, digest: str) -> Path | None:
         return self.objects.attachment(digest)

@@ -89,7 +89,7 @@ class Upkeep:
                     self._mirror.release_attachments(version.session)
 
     def expire(self, is_needed: Callable[[str], bool]) -> float | None:
-        """Return when the next version expires. `is_needed` tells for a log whether damage awaits a repair."""
+        """Return when the next version expires. `is_needed` tells whether a log awaits a repair."""
         now, ended = time.time(), self._catalog.versions("state != 'current'")
         expired = [
             one
