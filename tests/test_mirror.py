@@ -1,0 +1,484 @@
+"""The mirror and the detection of losses, in this process and by a clock that the test winds."""
+
+import contextlib
+import os
+import random
+import shutil
+import sqlite3
+import time
+
+import pytest
+import zstandard
+
+from dshwatch.cli.main import main
+from dshwatch.errors import RefusedError
+from dshwatch.history.database import Database
+from dshwatch.history.losses import Losses
+from dshwatch.history.mirror import Mirror
+from dshwatch.history.mirror.keeper import Keeper
+from dshwatch.history.mirror.pieces import Pieces
+from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import load_settings
+from tests.support import faults, files, records
+from tests.support.conversation import Conversation
+
+DAY = 86400
+
+
+class Killed(BaseException):
+    pass
+
+
+class World:
+    """A home, and a mirror that is driven as the daemon's thread drives it."""
+
+    def __init__(self, user, monkeypatch):
+        self.user, self._patch, self.now = user, monkeypatch, 0.0
+        self.changed_silently, self.pauses, self.damage, self.damaged_logs = [], [], [], set()
+        self._file_time = time.time_ns() - 10**15
+        for name, value in user.env.items():
+            monkeypatch.setenv(name, value)
+        self.configure()
+
+    def configure(self, config=""):
+        self.user.config.write_text(f"[mirror]\n{config or 'min_free_bytes = 0'}\n")
+        self.settings = load_settings(no_validator=True)
+        self.mirror = Mirror(self.settings)
+        self.restart()
+
+    def restart(self):
+        self.keeper = Keeper(self.settings, self, lambda: self.now)
+        self.keeper.reconcile(self.logs)
+
+    def logs(self):
+        return [str(path) for path in self.user.home.glob("sessions/*/*/session*.jsonl*")]
+
+    def settle(self, *changed, seconds=20):
+        self.keeper.changed(map(str, changed))
+        end = self.now + seconds
+        while (due := self.keeper.step()) is not None and due <= end:
+            self.now = max(self.now, due)
+
+    def age(self, path, seconds=60):
+        """Make its last change this much later than the one before."""
+        self._file_time += int(seconds * 1e9)
+        os.utime(path, ns=(self._file_time, self._file_time))
+        return path
+
+    def write(self, conversation, data=None):
+        return self.age(self.user.write(conversation, data))
+
+    def grow(self, conversation, path, seconds=60):
+        count = len(conversation.rows)
+        files.append(path, files.frame(conversation.turn().rows[count:]))
+        return self.age(path, seconds)
+
+    def days_later(self, days):
+        then = time.time
+        self._patch.setattr(time, "time", lambda: then() + days * DAY)
+
+    def copies(self, session_id):
+        return [copy.extract(self.user.root / "out").read_bytes() for copy in self.mirror.copies(session_id)]
+
+    def stored_bytes(self):
+        return sum(path.stat().st_size for path in self.mirror.pieces.folder.glob("*"))
+
+    def lost(self):
+        """By a scan."""
+        Scanner(self.settings).refresh()
+        return Losses(self.settings.state).all()
+
+    def command(self, *words):
+        with contextlib.suppress(SystemExit):
+            return main(["--no-validator", *words])
+
+    def is_damaged(self, log):
+        return log in self.damaged_logs
+
+    def log_changed_silently(self, log):
+        self.changed_silently.append(log)
+
+    def deletions_changed(self):
+        """The tests ask the mirror itself."""
+
+    def mirror_paused(self, reason):
+        self.pauses.append(reason)
+
+    def mirror_damaged(self, what):
+        self.damage.append(what)
+
+
+@pytest.fixture
+def world(user, monkeypatch):
+    return World(user, monkeypatch)
+
+
+def talk(name="a", turns=4, version=4):
+    conversation = Conversation(name, version)
+    for _ in range(turns):
+        conversation.turn()
+    return conversation
+
+
+def flip(path, at):
+    status = path.stat()
+    with path.open("r+b") as file:
+        file.seek(at)
+        byte = file.read(1)[0]
+        file.seek(at)
+        file.write(bytes([byte ^ 16]))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def cut(path, conversation, frames):
+    os.truncate(path, len(b"".join(files.frames(conversation.rows)[:frames])))
+
+
+def test_a_cut_keeps_the_earlier_version_shares_its_beginning_and_expires(world):
+    path = world.write(conversation := talk())
+    whole = path.read_bytes()
+    world.settle()
+    cut(path, conversation, 8)
+    files.append(world.age(path), more := files.frame([{"type": "note"}]))
+    world.settle(path)
+    assert world.copies("a") == [path.read_bytes(), whole]
+    assert world.stored_bytes() == len(whole) + len(more)
+    world.days_later(15)
+    world.keeper.tick()
+    world.settle()
+    assert world.copies("a") == [path.read_bytes()] and world.stored_bytes() == path.stat().st_size
+
+
+def test_its_files_can_be_read_as_the_manual_says(world):
+    path = world.write(conversation := talk())
+    world.settle()
+    world.settle(world.grow(conversation, path))
+    with contextlib.closing(sqlite3.connect(world.mirror.catalog.path)) as db:
+        columns = "json_extract(value, '$[0]'), json_extract(value, '$[1]')"
+        ((name, length),) = db.execute(f"SELECT {columns} FROM versions, json_each(body, '$.pieces')")
+    assert name.startswith("a-") and name.endswith(".session.v4.jsonl.zstd")
+    assert (world.mirror.pieces.folder / name).read_bytes()[:length] == path.read_bytes()
+    assert not [one for one in world.settings.state.rglob("*") if one.stat().st_mode & 0o077]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_what_the_harness_takes_back_is_no_loss_and_no_version(world, plain):
+    conversation = talk()
+    path = world.write(conversation)
+    if plain:
+        path = path.rename(path.with_suffix(""))
+        path.write_bytes(b"".join(map(files.line, conversation.rows)))
+    world.settle(world.age(path))
+    count, size = len(conversation.rows), path.stat().st_size
+    row = conversation.turn().rows[count]
+    failed = files.line(row) if plain else files.frame(conversation.rows[count:])
+    for tail, seconds in ((failed, 1), (failed[:-9], 1), (failed[:-9], 9000)):
+        files.append(path, tail)
+        world.settle(world.age(path))
+        assert not world.lost()
+        os.truncate(path, size)
+        world.settle(world.age(path, seconds))
+        assert not world.lost() and world.copies("a") == [path.read_bytes()]
+    assert world.stored_bytes() == size
+    files.append(path, failed)
+    world.settle(world.age(path))
+    os.truncate(path, size)
+    world.settle(world.age(path, 6))
+    assert world.lost()["a"].copy == world.mirror.copies("a")[1].id
+
+
+def test_reframing_migrating_and_moving_are_no_loss(world):
+    path, old = world.write(conversation := talk()), world.write(talk("old", version=0))
+    moved = world.write(talk("moved"))
+    world.settle()
+    world.lost()
+    world.write(conversation, b"".join(files.frames(conversation.rows, 11)))
+    migrated = world.write(talk("old", 4))
+    target = moved.parents[2] / "--elsewhere--/moved"
+    os.renames(moved.parent, target)
+    world.settle(path, migrated, moved, target / moved.name)
+    assert not world.lost() and not world.mirror.deleted()
+    assert world.copies("old") == [migrated.read_bytes(), old.read_bytes()]
+    path.parent.rename(world.user.root / "away")
+    world.settle(path, seconds=2)
+    (world.user.root / "away").rename(path.parent)
+    world.settle()
+    assert not world.mirror.deleted_briefly()
+
+
+@pytest.mark.parametrize("witness", ["index", "mirror"])
+def test_a_loss_outlasts_more_turns_and_ends_when_the_events_are_back(world, witness):
+    path = world.write(talk(turns=5))
+    whole = path.read_bytes()
+    world.settle() if witness == "mirror" else world.lost()
+    world.write(shorter := talk(turns=1))
+    shorter.time += 10**7
+    for _ in range(8):
+        world.grow(shorter, path)
+    assert world.lost()["a"].left > world.lost()["a"].events
+    for index in world.settings.state.glob("index.db*"):
+        index.unlink()
+    world.grow(shorter, path)
+    assert bool(world.lost()["a"].copy) == (witness == "mirror")
+    path.write_bytes(whole)
+    assert not world.lost()
+
+
+def test_a_dismissed_loss_stays_dismissed_and_the_next_is_news(world):
+    path = world.write(conversation := talk(turns=6))
+    world.settle()
+    cut(path, conversation, 12)
+    assert world.lost()
+    Losses(world.settings.state).dismiss(["a"])
+    world.settle(path)
+    os.utime(path)
+    assert not world.lost()
+    cut(path, conversation, 4)
+    assert world.lost()["a"].left == 12
+
+
+def test_a_deleted_newest_generation_is_a_loss_and_an_old_one_is_not(world):
+    olds = [world.write(talk(name, 1, version=3)) for name in "ab"]
+    news = [world.write(talk(name, 3)) for name in "ab"]
+    world.settle()
+    news[0].unlink()
+    olds[1].unlink()
+    assert list(world.lost()) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("identity", "lost"),
+    [({}, True), ({"formatVersion": 3}, False), ({"createdAt": 5}, False), ({"cwd": "/other"}, False)],
+)
+def test_a_cache_record_ahead_of_its_own_log_tells_of_a_loss(world, identity, lost):
+    conversation, record = talk(), records.record()
+    record["record"]["identity"] |= {"createdAt": conversation.rows[0]["createdAt"]} | identity
+    for row in record["record"]["rows"].values():
+        row["seq"] = conversation.seq + 3
+    records.write_record(world.user.home, "a", record)
+    path = world.write(conversation)
+    assert bool(world.lost()) == lost
+    world.grow(conversation, path)
+    assert bool(world.lost()) == lost
+
+
+def test_a_deleted_session_waits_for_a_missing_root_and_then_expires(world):
+    path = world.write(talk())
+    world.settle()
+    shutil.rmtree(world.user.home)
+    (gone,) = world.mirror.deleted()
+    assert (gone.id, gone.cwd, gone.title, gone.format) == ("a", "/tmp", "A title", 4)
+    world.settle(path)
+    world.days_later(15)
+    world.restart()
+    world.settle()
+    assert world.mirror.deleted()
+    (world.user.home / "sessions").mkdir(parents=True)
+    world.restart()
+    world.settle()
+    assert not world.mirror.deleted() and not world.stored_bytes()
+
+
+def test_the_scrub_finds_rot_on_either_side_and_the_good_copy_outlasts_it(world):
+    rotten, sound = world.write(talk("rotten")), world.write(talk("sound"))
+    good = rotten.read_bytes()
+    world.settle()
+    flip(rotten, 900)
+    flip(next(world.mirror.pieces.folder.glob("sound-*")), 900)
+    world.days_later(8)
+    world.keeper.scrub()
+    world.settle()
+    assert world.changed_silently == [str(rotten)] and world.damage and world.mirror.status().damaged
+    assert world.copies("sound") == [sound.read_bytes()]
+    world.damaged_logs.add(str(rotten))
+    world.days_later(100)
+    world.restart()
+    world.settle()
+    assert world.copies("rotten") == [rotten.read_bytes(), good]
+
+
+@pytest.mark.parametrize("harm", ["flip", "remove", "catalog", "folder"])
+def test_a_damaged_mirror_is_never_handed_out_and_is_rebuilt(world, harm):
+    path = world.write(talk())
+    world.settle()
+    world.keeper.finish()
+    (piece,) = world.mirror.pieces.folder.iterdir()
+    if harm == "flip":
+        flip(piece, 500)
+    elif harm == "remove":
+        piece.unlink()
+    elif harm == "catalog":
+        world.mirror.catalog.path.write_bytes(b"rubbish" * 999)
+    else:
+        shutil.rmtree(world.mirror.folder)
+    with contextlib.suppress(RefusedError):
+        assert world.copies("a") == []
+    assert harm == "folder" or world.mirror.status().damaged
+    world.restart()
+    world.settle()
+    world.keeper.reconcile(world.logs)
+    world.settle()
+    assert world.copies("a") == [path.read_bytes()] and world.stored_bytes() == path.stat().st_size
+    assert harm == "folder" or world.damage
+
+
+def test_a_power_cut_costs_only_what_had_not_reached_the_disk(world):
+    path = world.write(conversation := talk())
+    world.settle()
+    synced = path.read_bytes()
+    world.settle(world.grow(conversation, path), seconds=1)
+    (piece,) = world.mirror.pieces.folder.iterdir()
+    piece.write_bytes(synced.ljust(path.stat().st_size, b"\0"))
+    assert world.copies("a") == [synced]
+
+
+def test_it_pauses_before_the_disk_is_full_and_runs_out_once_turned_off(world):
+    path = world.write(talk())
+    world.configure(f"min_free_bytes = {2**62}")
+    world.settle()
+    assert "free" in world.pauses[0] and world.mirror.status().paused and not world.stored_bytes()
+    world.configure()
+    world.settle()
+    assert world.copies("a") == [path.read_bytes()] and not world.mirror.status().paused
+    world.configure("enabled = false\nkeep_days = 0")
+    world.settle(path)
+    assert not world.stored_bytes() and not world.mirror.deleted()
+
+
+def test_forget_leaves_nothing_and_a_session_that_exists_is_copied_afresh(world):
+    path, gone = world.write(conversation := talk()), world.write(talk("gone"))
+    world.settle()
+    cut(path, conversation, 3)
+    shutil.rmtree(gone.parent)
+    world.settle(world.age(path), gone)
+    assert world.mirror.deleted()[0].title == "A title"
+    for session_id in ("a", "gone"):
+        world.mirror.forget(session_id)
+        Losses(world.settings.state).forget(session_id)
+    assert not [one for one in world.mirror.folder.rglob("*.*") if b"A title" in one.read_bytes()]
+    world.keeper.tick()
+    world.settle()
+    assert world.copies("a") == [path.read_bytes()] and world.stored_bytes() == path.stat().st_size
+    assert not world.lost() and not world.mirror.deleted()
+
+
+class Life:
+    """One session to which things happen. `owed` are the rows that were committed and mirrored."""
+
+    def __init__(self, world, name, rng):
+        self.world, self.name, self.rng, self.owed = world, name, rng, set()
+        self.start_over()
+
+    def start_over(self):
+        self.talk = Conversation(self.name, 4)
+        self.talk.time += self.rng.randrange(10**9)
+        self.path = self.world.write(self.talk.turn())
+
+    def rows(self, data):
+        """Those of the frames that decode, wherever they begin."""
+        found = set()
+        for part in data.split(b"\x28\xb5\x2f\xfd")[1:]:
+            reader = zstandard.ZstdDecompressor().decompressobj()
+            with contextlib.suppress(zstandard.ZstdError):
+                text = reader.decompress(b"\x28\xb5\x2f\xfd" + part)
+                found |= set(text.splitlines()) if reader.eof else set()
+        return found
+
+    def append(self):
+        self.world.grow(self.talk, self.path)
+
+    def roll_back(self):
+        size, frame = self.path.stat().st_size, files.frame([{"type": "failed", "at": self.rng.random()}])
+        files.append(self.path, frame[: self.rng.choice([-5, None])])
+        self.world.settle(self.world.age(self.path), seconds=self.rng.choice([0, 9]))
+        os.truncate(self.path, size)
+        self.world.age(self.path, 1)
+
+    def cut(self):
+        os.truncate(self.path, self.rng.randrange(self.path.stat().st_size + 1))
+        self.world.age(self.path)
+
+    def flip(self):
+        if size := self.path.stat().st_size:
+            flip(self.path, self.rng.randrange(size))
+            self.world.age(self.path)
+
+    def rewrite(self):
+        self.world.write(self.talk, b"".join(files.frames(self.talk.rows, self.rng.randint(2, 9))))
+
+    def delete(self):
+        shutil.rmtree(self.path.parent)
+
+    def repair(self):
+        self.world.command("repair", self.name, "--now")
+
+    def restore(self):
+        self.world.command("restore", self.name, "--force", "--now")
+
+    def act(self):
+        if not self.path.exists():
+            self.rng.choice([self.start_over, self.restore])()
+            return
+        actions = [self.append, self.roll_back, self.cut, self.flip, self.rewrite, self.delete, self.repair]
+        self.rng.choices(actions, [6, 2, 2, 2, 1, 1, 1])[0]()
+
+    def check(self):
+        """Once the mirror has caught up."""
+        copies = self.world.copies(self.name)
+        if self.path.exists() and (data := self.path.read_bytes()):
+            assert copies[0] == data
+            self.owed |= self.rows(data)
+        assert self.owed <= set().union(*map(self.rows, copies))
+
+
+@contextlib.contextmanager
+def killed_at(step):
+    """The mirror's work ends for good before or after one of its writes."""
+    steps = iter(range(step, -1, -1))
+
+    def fatal(method):
+        def call(*args):
+            if next(steps, 0) == 0:
+                raise Killed
+            return method(*args)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
+        for owner, name in ((Database, "run"), (Pieces, "append"), (Pieces, "release"), (Pieces, "sync")):
+            patch.setattr(owner, name, fatal(getattr(owner, name)))
+        yield
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MIRROR_SEEDS", 4))))
+def test_whatever_happens_every_mirrored_event_can_be_had_back(world, seed, capsys):
+    rng = random.Random(seed)
+    lives = [Life(world, name, rng) for name in "ab"]
+    for _ in range(40):
+        (life := rng.choice(lives)).act()
+        fate = rng.choices(["watching", "killed", "off"], [3, 2, 1])[0]
+        if fate == "killed":
+            with killed_at(rng.randrange(25)):
+                world.settle(life.path)
+        if fate != "watching":
+            world.keeper._catalog.close()
+            world.restart()
+        if fate == "watching":
+            world.settle(*(one.path for one in lives))
+            for one in lives:
+                one.check()
+    assert not world.damage and "dshwatch failed" not in str(capsys.readouterr())
+
+
+def test_our_own_repair_and_its_undo_are_no_loss(world):
+    conversation = Conversation("old", 0).turn()
+    faults.stale_descriptor(conversation)
+    conversation.add("acme/note", {"text": "x"})
+    path = world.write(conversation)
+    world.settle()
+    before = path.read_bytes()
+    for words in (("repair", "old"), ("undo",), ("repair", "old")):
+        assert world.command(*words, "--now") == 0
+        world.settle(path)
+        assert not world.lost()
+    assert len(files.rows_of(path)) < len(conversation.rows) and before in world.copies("old")
