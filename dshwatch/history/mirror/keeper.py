@@ -115,7 +115,7 @@ class Keeper:
             self._soon(self._reconcile)
         if self._urgent or self._backlog or self._attachments or self._suspects:
             return self._clock()
-        waits = [*self._resting.values(), *self._due.values(), *[self._gone_due()] * bool(self._missing)]
+        waits = [*self._resting.values(), *self._due.values(), *([self._gone_due()] if self._missing else [])]
         return min(waits, default=None)
 
     def _gone_due(self) -> float:
