@@ -4,8 +4,8 @@ import copy
 import json
 
 from tests.support import features
-from tests.support.conversation import FRESH, Conversation, text
-from tests.support.files import objects
+from tests.support.conversation import FRESH, ROUTE, Conversation, text
+from tests.support.files import line, objects
 
 ALL, EARLY, OLD, LATE = (0, 1, 2, 3, 4), (0, 1, 2), (0, 1, 2, 3), (3, 4)
 REPAIRABLE, BLOCKED = {}, {}
@@ -126,10 +126,7 @@ def result_in_a_later_step(c):
 @fault("tool-call-mismatch")
 def crash_closer_then_the_real_result(c):
     call = c.call(c.open_turn().reply(call_ids=[FRESH])[0])
-    closer = c.result(
-        call, "Unknown", error={"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"}
-    )
-    closer["data"]["message"]["id"] = f"interrupted-tool-result-{call['data']['callId']}-{closer['seq']}"
+    _closer_of(c, call)
     c.result(call)
     c.next_step()
     c.finish()
@@ -396,6 +393,120 @@ def batch_written_twice(c):
     c.turn().rows.extend(copy.deepcopy(c.rows[-5:]))
 
 
+def _closer_of(c, call):
+    error = {"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"}
+    closer = c.result(call, "Unknown", error=error)
+    closer["data"]["message"]["id"] = f"interrupted-tool-result-{call['data']['callId']}-{closer['seq']}"
+
+
+@fault("seq-gap")
+def old_writer_finishes_behind_the_closers(c):
+    call = c.call(c.open_turn().reply(call_ids=[FRESH])[0])
+    fork = c.seq
+    _closer_of(c, call)
+    c.close_turn({"kind": "interrupted"})
+    after, c.seq, surface = c.seq, fork, c.surface[:]
+    c.result(call)
+    c.next_step()
+    c.finish()
+    c.seq, c.surface = after, surface
+    c.add("session/end-seed", {})
+    c.turn()
+
+
+@fault("seq-gap")
+def plugin_note_takes_a_seq(c):
+    note = c.message("user", text("A profile."), c.plugin("memory"))
+    c.add("agent/inbox/spliced", {"target": "next-step", "start": 0, "inserted": [note]})
+    c.seq -= 1
+    c.turn()
+
+
+@fault("seq-gap")
+def rows_written_out_of_order(c):
+    c.open_turn().close_turn()
+    c.rows[-2:] = reversed(c.rows[-2:])
+    c.turn()
+
+
+@fault("seq-gap")
+def one_row_has_a_wrong_seq(c):
+    c.turn().find("tool/call", -1)["seq"] = 1
+
+
+@fault("row-unreadable")
+def stray_output_between_rows(c):
+    c.turn().rows.insert(-3, b"(node:42) Warning: something\n")
+
+
+@fault("row-unreadable")
+def line_end_missing(c):
+    rows = c.turn().rows
+    rows[-2:] = [line(rows[-2])[:-1] + line(rows[-1])]
+
+
+@fault("stray-bytes")
+def blank_lines(c):
+    c.rows += [b"\n"] * 10
+
+
+@fault("payload-invalid")
+def turn_ends_with_a_null_reason(c):
+    c.turn().find("turn/end", -1)["data"]["reason"] = None
+
+
+@fault("payload-invalid")
+def prompt_survives_only_in_the_inbox(c):
+    c.open_turn("Hello").find("user/message", -1)["data"]["content"] = None
+    c.finish()
+
+
+@fault("stream-mismatch", OLD)
+def text_survives_only_in_the_stream(c):
+    c.open_turn().reply("Only streamed")
+    del c.find("assistant/message", -1)["data"]["message"]["content"][1]
+    c.close_turn()
+
+
+@fault("compaction-invalid", LATE)
+def failed_compaction_names_the_system_prompt(c):
+    names, seqs = {"compactionId": c.unique("compaction-")}, c.surface[:2]
+    span = {
+        "shadowedRange": {"start": seqs[0], "end": seqs[-1]},
+        "shadowedSeqs": seqs,
+        "shadowedTokenCount": 9,
+    }
+    c.add("compaction/start", names | {"turn": None})
+    c.add("compaction/summary", names | span | ROUTE | {"summary": text("So far")})
+    c.add("compaction/end", names | {"turn": None, "error": "the replacement was refused"})
+
+
+@fault("tool-call-mismatch")
+def call_that_no_reply_made(c):
+    c.open_turn().result(c.call({"id": c.unique("call_"), "name": "bash", "arguments": "{}"}))
+    c.next_step()
+    c.finish()
+
+
+@fault("setting-invalid", (3,))
+def unusable_sandbox_mode(c):
+    c.add("sandbox/mode", {"mode": 7})
+
+
+def second_window(c):
+    """Another writer with the same past, whose words and ids are its own."""
+    other = copy.copy(c)
+    other.rows, other.surface, other.serial = c.rows[:1], c.surface[:], c.serial + 1_000_000
+    return other
+
+
+@fault("seq-gap", registry=BLOCKED)
+def two_windows_each_add_a_turn(c):
+    other = second_window(c).open_turn(c.unique("SIDE-ask-")).close_turn()
+    c.rows += other.rows[1:]
+    c.turn()
+
+
 @fault("seq-gap", registry=BLOCKED)
 def rows_missing(c):
     before = len(c.rows)
@@ -405,7 +516,8 @@ def rows_missing(c):
 
 @fault("row-unreadable", registry=BLOCKED)
 def garbled_line(c):
-    c.rows[c.rows.index(c.turn().find("tool/call", -1))] = b'{"type":"tool/call","se\n'
+    before = len(c.rows)
+    c.rows[c.rows.index(c.turn().find("tool/call", -1), before)] = b'{"type":"tool/call","se\n'
 
 
 @fault("tool-call-id-empty", registry=BLOCKED)

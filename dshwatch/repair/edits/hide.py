@@ -56,7 +56,7 @@ class _Appendix:
         self._add(Line.new("user/message", note, _REASON, **replacing(span, self._case.traits)))
 
     def blank(self, results: list[Line]) -> None:
-        """Only a result can answer a call. It may replace another inside a turn, so it gets a turn of its own."""
+        """Only a result answers a call, and one replaces another only inside a turn. So they get a turn."""
         turn = {"turn": self._turn + 1}
         self._add(Line.new("turn/start", turn, _REASON))
         for result in results:
@@ -75,7 +75,7 @@ def hiding(messages: Messages, chosen: list[Message]) -> Mend:
     blanked = {one.seq for one in chosen if one.reply is not None} - along
 
     def edit(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-        inbox, results, step = Inbox(), [], []
+        inbox, results, step = Inbox(), list[Line](), list[Line]()
         for line in lines:
             if line.type == SPLICE:
                 inbox.follow(line)

@@ -10,7 +10,7 @@ from dshwatch.check.rules.refusals import HIDDEN_ID, HIDDEN_TEXT
 from dshwatch.errors import RefusedError, UsageError
 from dshwatch.formats.inbox import SPLICE, Inbox
 from dshwatch.formats.lines import Json, Line, Source, objects_in
-from dshwatch.formats.messages import message_of, plain_text, result_body
+from dshwatch.formats.messages import call_blocks, message_of, plain_text, result_body, result_id
 from dshwatch.formats.surface import SHOWN_TYPES, Surface
 from dshwatch.jsontext import whole_characters
 from dshwatch.text import clip
@@ -60,6 +60,7 @@ class Messages:
         self._by_seq: dict[int, Message] = {}
         self._queued: list[Message] = []
         self._replaced_by: dict[int, int] = {}
+        self._callers: dict[str, int] = {}
         self._turn_starts: dict[int, int] = {}
         self._twins: Counter[bytes] = Counter()
         inbox, last = Inbox(), Line(b"")
@@ -103,8 +104,9 @@ class Messages:
         self._by_seq[seq] = message = self._describe(line, body, kind)
         if kind == "reply":
             self.last_reply = seq
+            self._callers |= {repr(block.get("id")): seq for block in call_blocks(line)}
         elif kind == "tool result":
-            message.reply = replaced[0].reply if replaced else self.last_reply
+            message.reply = replaced[0].reply if replaced else self._callers.get(repr(result_id(line)))
         if replaced:
             self._replaced_by |= dict.fromkeys((one.seq for one in replaced), seq)
             message.turn, message.newest = replaced[-1].turn, max(one.newest for one in replaced)
@@ -165,7 +167,7 @@ class Messages:
                 raise RefusedError(f"message {message.seq} is the system prompt, which the harness needs")
             if shown.kind == "summary" and shown is not message and not shown.placeholder:
                 raise RefusedError(
-                    f"the model no longer sees message {message.seq}, only a summary, which is message {shown.seq}"
+                    f"the model sees only a summary of message {message.seq}, which is message {shown.seq}"
                 )
             found |= {} if shown.placeholder else {shown.fingerprint: shown}
         replies = {one.seq for one in found.values() if one.kind == "reply"}

@@ -140,7 +140,9 @@ def restore_seqs(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     """Not for a row that could be an old one again, or another writer's: then the right row is missing."""
     places, previous = case.survey(_misnumbered), Line(b"")
     for line in lines:
-        own = line.number in places and role_of(line, case.version) in (Role.MESSAGE, Role.WORK)
+        own = line.number in places and (
+            line.type == "step/end" or role_of(line, case.version) in (Role.MESSAGE, Role.WORK)
+        )
         if own and line.time >= previous.time and line.data != previous.data:
             line.edit(_CODE)["seq0" if "seq0" in line.row else "seq"] = places[line.number]
         previous = line
