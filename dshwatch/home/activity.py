@@ -43,7 +43,6 @@ class Activity:
         """Why a harness could be running unseen, or nothing."""
         pids = [process.pid for process in self.processes]
         self._locks = platform.current.view_locks(spellings(home, self.processes), pids)
-        self.locks = platform.current.lock_table(str(home.sessions))
 
     def is_live(self, folder: Folder, stamp: Stamp | None) -> bool | None:
         """None if it cannot be told. The oldest releases take no lock: what one may have written counts."""

@@ -1,5 +1,7 @@
 """Which harnesses are running, and on what home."""
 
+import contextlib
+import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +13,6 @@ from dshwatch.home.harness_config import storages_of
 from dshwatch.home.layout import Home
 from dshwatch.home.programs import Kind, Match, environment_of, recognise
 from dshwatch.platform import processes
-from dshwatch.platform.children import is_running
 from dshwatch.platform.processes import Inspected
 
 
@@ -24,6 +25,8 @@ class Process(Struct, frozen=True):
     kind: Kind = Kind.HARNESS
     user_folder: str | None = None
     """What `~` is to it."""
+    patches: tuple[Path, ...] = ()
+    """The config files that its command line adds."""
 
     def __str__(self) -> str:
         name = os.path.basename(self.program)
@@ -42,6 +45,12 @@ def _named_home(process: Inspected, default: str = "") -> str | None:
     if named == "~" or named.startswith(("~/", "~\\")):
         return process.user_folder and os.path.normpath(os.path.join(process.user_folder, named[2:]))
     return process.absolute(named) if named else None
+
+
+def _patches(process: Inspected) -> tuple[Path, ...]:
+    named = [word for flag, word in itertools.pairwise(process.words) if flag == "--patch"]
+    named += [word.partition("=")[2] for word in process.words if word.startswith("--patch=")]
+    return tuple(map(Path, filter(None, map(process.absolute, named))))
 
 
 def _homes_of_app(app: Inspected, match: Match, others: list[tuple[Inspected, Match]]) -> list[str]:
@@ -69,7 +78,15 @@ def running(owner_of: Path | None = None) -> list[Process]:
         elif not (homes := list(filter(None, [_named_home(process)]))) or _is_window(process):
             continue
         distinct = tuple(dict.fromkeys(homes))
-        one = Process(process.pid, match.program, process.started, distinct, match.kind, process.user_folder)
+        one = Process(
+            process.pid,
+            match.program,
+            process.started,
+            distinct,
+            match.kind,
+            process.user_folder,
+            _patches(process),
+        )
         if any(processes.inspect([process.pid])):  # what has ended meanwhile has no home to tell
             found.append(one)
     return found
@@ -81,19 +98,19 @@ def _is_window(process: Inspected) -> bool:
 
 
 def same_folder(one: str | Path, other: str | Path) -> bool:
-    try:
-        return os.path.samefile(one, other)
-    except OSError:
-        return os.path.realpath(one) == os.path.realpath(other)
+    with contextlib.suppress(OSError):
+        if os.path.samefile(one, other):
+            return True
+    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
 
 
-def _writes_in(other: str, home: Home) -> bool:
+def _writes_in(other: str, patches: tuple[Path, ...], home: Home) -> bool:
     """Whether a harness on the home `other` writes where this home keeps things."""
     if same_folder(other, home.root):
         return True
     return any(
         theirs and same_folder(theirs, ours)
-        for profile in storages_of(Path(other))
+        for profile in storages_of(Path(other), patches)
         for theirs, ours in ((profile.sessions, home.sessions), (profile.storages, home.storages))
     )
 
@@ -103,20 +120,9 @@ def harnesses(home: Home) -> list[Process]:
     return [
         process
         for process in running(home.root)
-        if not process.homes or any(_writes_in(other, home) for other in process.homes)
+        if not process.homes or any(_writes_in(other, process.patches, home) for other in process.homes)
     ]
 
 
 def any_harness_among(pids: Iterable[int]) -> bool:
     return any(map(recognise, processes.inspect(pids)))
-
-
-def all_pids() -> set[int]:
-    return processes.pids()
-
-
-def is_harness(pid: int) -> bool:
-    return any_harness_among([pid])
-
-
-__all__ = ["Process", "all_pids", "harnesses", "is_harness", "is_running"]

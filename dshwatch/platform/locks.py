@@ -42,11 +42,3 @@ def holder(path: Path) -> int | None:
 def as_harness(folder: Path) -> AbstractContextManager[None]:
     """Hold a session just as a harness does, so that it counts as open."""
     return platform.current.hold_sessions([str(folder.parent.parent)], [str(folder)], as_harness=True)
-
-
-def require_linux() -> None:
-    pass
-
-
-def held_locks(near: Path) -> dict[int, int]:
-    return platform.current.lock_table(str(near))

@@ -23,9 +23,6 @@ if TYPE_CHECKING:
     from dshwatch.platform.autostart import Autostart, Service
     from dshwatch.platform.notices import Desktop
 
-_LOCKED_BYTE = 1 << 20
-"""Past the holder's name, since nobody else can read what is locked."""
-
 
 class Windows(System):
     has_change_time = False
@@ -80,14 +77,7 @@ class Windows(System):
         return environment.get("APPDATA") or os.path.join(user_folder, "AppData", "Roaming")
 
     def lock_file(self, descriptor: int) -> None:
-        import msvcrt
-
-        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
-        try:
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
-            raise BlockingIOError from None
-        os.lseek(descriptor, 0, os.SEEK_SET)
+        files.lock(descriptor)
 
     def view_locks(self, roots: Sequence[str], harness_pids: Sequence[int]) -> LockView:
         from dshwatch.platform.windows import semaphores

@@ -65,8 +65,8 @@ def quoted_for_programs(word: str) -> str:
 
 
 def quoted_for_cmd(word: str) -> str:
-    """cmd expands %NAME% even inside quotes, and heeds a caret only outside them."""
-    return "^%".join(map(quoted_for_programs, word.split("%")))
+    """cmd expands %NAME% even inside quotes. With the quotes closed around each %, no name is left."""
+    return "%".join(map(quoted_for_programs, word.split("%")))
 
 
 def _quote(word: str) -> str:

@@ -65,6 +65,18 @@ def can_access(path: str, write: bool) -> bool:
     return True
 
 
+class _Overlapped(ctypes.Structure):
+    _fields_ = (("status", ctypes.c_size_t * 2), ("offset", ctypes.c_uint64), ("event", wintypes.HANDLE))
+
+
+def lock(descriptor: int) -> None:
+    """One byte far past the holder's name, since nobody else can read what is locked."""
+    exclusively_and_at_once, place = 0x3, _Overlapped(offset=1 << 20)
+    take = api.function("kernel32", "LockFileEx", "pddddp>b")
+    if not take(msvcrt.get_osfhandle(descriptor), exclusively_and_at_once, 0, 1, 0, ctypes.byref(place)):
+        raise BlockingIOError if ctypes.get_last_error() == api.LOCK_VIOLATION else api.last_error()
+
+
 def _make_writable(path: Path) -> None:
     """A read-only file can be neither replaced nor removed."""
     with contextlib.suppress(OSError):
