@@ -157,6 +157,7 @@ def _checks_of(plan: _Plan) -> list[Check]:
         problem, detail, fix = copy.problem, choice.obstacle or copy.detail, plan.rebind
         if has_twins and copy is not choice.keeper and problem in (None, Code.SESSION_ID_MISMATCH):
             problem = Code.DUPLICATE_SESSION
+            detail = choice.obstacle or f"the session stays at {plan.place}"
         if fix:
             detail = f"it names the project folder {copy.outcome.cwd}, which is gone, so it is not moved back"
         elif choice.diverged:

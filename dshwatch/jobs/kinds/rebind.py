@@ -45,7 +45,7 @@ class _Rebinder:
         self._changes: list[Change] = []
         self._details: list[str] = []
         self.rebound: dict[str, Outcome] = {}
-        self.left: list[str] = []
+        self.left: dict[str, str] = {}
 
     def _candidate(self, path: str) -> Path:
         self._files += 1
@@ -66,7 +66,7 @@ class _Rebinder:
                 raise RefusedError(f"{target} is in the way")
             changes, after = self._changes_of(folder, outcome, target)
         except RefusedError as error:
-            self.left.append(f"{folder.id} ({error})")
+            self.left[folder.id] = f"{folder.id} ({error})"
             return
         self._changes += changes
         self._details.append(f"{folder.id}: {after.folder or after.cwd}" if cwd else folder.id)
@@ -103,14 +103,15 @@ class _Rebinder:
         return True
 
     def work(self, summary: str, companions: list[Change]) -> Work:
-        if self.left:
-            named = "; ".join(self.left[:3]) + ("; and others" if len(self.left) > 3 else "")
-            rest = f"{plural(len(self.left), 'session')} could not be changed: {named}"
+        left = sorted(self.left.values())
+        if left:
+            named = "; ".join(left[:3]) + ("; and others" if len(left) > 3 else "")
+            rest = f"{plural(len(left), 'session')} could not be changed: {named}"
             if not self.rebound:
                 raise RefusedError(rest)
             summary += f", but {rest}"
-        details = self._details + [f"not changed: {one}" for one in self.left]
-        return Work(summary, companions + self._changes, details=details, incomplete=bool(self.left))
+        details = self._details + [f"not changed: {one}" for one in left]
+        return Work(summary, companions + self._changes, details=details, incomplete=bool(left))
 
 
 def _sessions(scanner: Scanner) -> list[tuple[Folder, Outcome]]:
