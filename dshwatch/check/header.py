@@ -10,6 +10,7 @@ from dshwatch.formats.rows import header_deviations
 from dshwatch.formats.traits import TRAITS
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome, Unknown
+from dshwatch.problems.shape_errors import shape_error
 from dshwatch.problems.variants import Variant
 
 T = TypeVar("T")
@@ -43,10 +44,12 @@ def check(header: dict[str, Any], line: bytes, ledger: Ledger) -> Identity:
     elif line.startswith(codecs.BOM_UTF8):
         ledger.report(Variant.BYTE_ORDER_MARK)
     for deviation in header_deviations(header, ledger.traits.version) if header else ():
-        detail = f"{str(deviation.path[0])[:60]} {deviation.complaint}"
+        name = str(deviation.path[0])[:60]
+        detail = f"{name} {deviation.complaint}"
         is_unknown = deviation.kind in ("extra", "unknown") and not deviation.code
         unknown = Unknown("member", f"header {detail}") if is_unknown else None
-        ledger.report(deviation.code or Code.HEADER_INVALID, detail, unknown=unknown)
+        quote = shape_error(ledger.traits.version, "session", name, deviation.kind, deviation.form, None)
+        ledger.report(deviation.code or Code.HEADER_INVALID, detail, unknown=unknown, quote=quote)
     in_header = ledger.traits.seed_in_header
     return Identity(
         str(header.get("id", "")),

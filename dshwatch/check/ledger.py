@@ -17,7 +17,7 @@ _Variety = tuple[str, str, bool, Unknown | None, Variant | None, bool]
 
 
 class _Tally(Struct):
-    quote: str
+    quote: str | None
     rows: list[int] = field(default_factory=list)
     seqs: list[int] = field(default_factory=list)
     finding: Finding | None = None
@@ -49,7 +49,7 @@ class Ledger:
         upgrade_only: bool | None = None,
         unknown: Unknown | None = None,
         only_in_use: bool = False,
-        quote: str = "",
+        quote: str | None = None,
         quote_first: bool = False,
     ) -> None:
         """`text` is the detail for a code, and the subject for a variant.
@@ -74,7 +74,7 @@ class Ledger:
             key = ("and others", "", upgrade_only, unknown and Unknown("use", "others"), variant, only_in_use)
         tally = varieties.get(key) or varieties.setdefault(key, _Tally(quote))
         tally.finding = None
-        if quote_first or not tally.quote:
+        if quote and (quote_first or not tally.quote):
             tally.quote = quote
         row, seq = at or self.here
         if not tally.rows or tally.rows[-1] != row:

@@ -37,8 +37,8 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     rows: list[int] = field(default_factory=list)
     """Line numbers, with the header as 0."""
     variant: Variant | None = None
-    quote: str = ""
-    """What the harness says of this very fault, where that is more exact than its catalogue row."""
+    quote: str | None = None
+    """What the harness says of this very fault, in place of its catalogue row's text. Empty if unknown."""
     only_in_use: bool = False
     """Whatever its catalogue row says, this one loads, and fails only when it is used."""
 
@@ -53,7 +53,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     @property
     def error(self) -> str:
         """What the harness says."""
-        return self.quote or self.problem.error
+        return self.problem.error if self.quote is None else self.quote
 
     @property
     def shows_on_load(self) -> bool:

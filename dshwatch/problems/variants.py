@@ -106,7 +106,9 @@ class Variant(StrEnum):
         {3: "contains unknown event type"},
     )
     FOREIGN_CITATIONS = Way(
-        Code.PAYLOAD_INVALID, "{}: it must cite distinct earlier events", "sourceEventSeqs"
+        Code.PAYLOAD_INVALID,
+        "{}: it must cite distinct earlier events",
+        "sourceEventSeqs ranges must contain unique earlier seqs",
     )
     BARE_BLOCK = Way(
         Code.PAYLOAD_INVALID, "{}: its content holds a bare value", "DeepSeek Messages cannot represent"
@@ -121,7 +123,11 @@ class Variant(StrEnum):
     )
     # Replies
     UNEVEN_RUN = Way(Code.STREAM_INVALID, "its pieces and their times differ in number", _BAD_STREAM)
-    RETIRED_BLOCK = Way(Code.STREAM_INVALID, "it holds a block that no model sends", "format v4")
+    RETIRED_BLOCK = Way(
+        Code.STREAM_INVALID,
+        "it holds a block that no model sends",
+        "must not contain a released tool-result wrapper",
+    )
     NULL_USAGE = Way(Code.STREAM_INVALID, "its usage is null", "Cannot read properties of null")
     PART_DIFFERS = Way(Code.STREAM_MISMATCH, "its {} differs", "{} disagrees with its embedded stream")
     NO_CHUNKS_CITED = Way(
@@ -211,14 +217,23 @@ class Variant(StrEnum):
     MESSAGE_BEFORE_STEP = Way(
         Code.MESSAGE_BEFORE_SYSTEM, "it comes before the first step", "surface before first step"
     )
-    BAD_CITATIONS = Way(Code.SURFACE_INVALID, "it must cite distinct earlier events", "sourceEventSeqs")
+    BAD_CITATIONS = Way(
+        Code.SURFACE_INVALID,
+        "it must cite distinct earlier events",
+        "sourceEventSeqs ranges must contain unique earlier seqs",
+        _packed("sourceEventSeqs"),
+    )
     CITES_CHUNK = Way(Code.SURFACE_INVALID, "it cites a piece of a reply", "targets consumed assistant/chunk")
     RANGE_NOT_SHOWN = Way(
         Code.SURFACE_INVALID,
         "the model is not shown what it replaces",
         "replacement range is not on the current surface",
     )
-    REPLY_REPLACES = Way(Code.SURFACE_INVALID, "a reply replaces earlier messages", "sourceEventSeqs")
+    REPLY_REPLACES = Way(
+        Code.SURFACE_INVALID,
+        "a reply replaces earlier messages",
+        "replacement sourceEventSeqs requires an array",
+    )
     REPLACED_NOT_CITED = Way(
         Code.SURFACE_INVALID,
         "it does not cite all that it replaces",
@@ -280,7 +295,7 @@ class Variant(StrEnum):
         Code.COMPACTION_INVALID,
         "its list and its range begin or end apart",
         "shadowedSeqs do not name an exact current surface span",
-        _early("shadowed"),
+        _early("shadowedRange must match shadowedSeqs endpoints"),
     )
     PROMPT_COMPACTED = Way(
         Code.COMPACTION_INVALID, "it takes the system prompt", "cannot shadow the protected system head"
@@ -292,9 +307,25 @@ class Variant(StrEnum):
     SPLICE_TOO_LONG = Way(Code.INBOX_INVALID, "it reaches past what is pending", _SPLICE)
     PENDING_TWICE = Way(Code.INBOX_INVALID, "a message is pending twice", _SPLICE)
     BAD_SANDBOX = Way(Code.SETTING_INVALID, "sandbox/mode", "unreachable sandbox mode")
-    BAD_FOLDER = Way(Code.SETTING_INVALID, "working-directory/change", "")
+    BAD_FOLDER = Way(Code.SETTING_INVALID, "working-directory/change", "path.trim is not a function")
     BAD_TOOL = Way(Code.SETTING_INVALID, "request/header", "carries non-JSON-serializable data")
-    TITLE_CITES_OTHERS = Way(Code.TITLE_INVALID, "it cites other rows", "messageSeqs")
+    TITLE_CITES_OTHERS = Way(
+        Code.TITLE_INVALID,
+        "it cites other rows",
+        "messageSeqs must cite distinct earlier human user/message events",
+    )
+    TITLE_CITES_TWICE = Way(
+        Code.TITLE_INVALID,
+        "it cites a message twice",
+        "messageSeqs must cite distinct earlier human user/message events",
+        _early("messageSeqs repeats seq"),
+    )
+    TITLE_CITES_LATER = Way(
+        Code.TITLE_INVALID,
+        "it cites a later row",
+        "title messageSeqs must name an earlier event",
+        _early("must identify an earlier event"),
+    )
     TITLE_SOURCE = Way(
         Code.TITLE_INVALID,
         "only the user's own title cites nothing",
@@ -325,11 +356,26 @@ class Variant(StrEnum):
     RETRY_RESTARTED = Way(Code.RETRY_INVALID, "it starts twice, or in another step", "llm/retry-started")
     COMMAND_REPEATED = Way(Code.MARKER_INVALID, "a command's id is repeated", "command/run repeats commandId")
     COMMAND_NEVER_RAN = Way(Code.MARKER_INVALID, "a command ends that never ran", "has no prior command/run")
-    COMMAND_CITES = Way(Code.MARKER_INVALID, "a command cites what it cannot have made", "sourceEventSeq")
+    COMMAND_CITES = Way(
+        Code.MARKER_INVALID,
+        "a command cites what it cannot have made",
+        "command/done has invalid sourceEventSeq",
+    )
+    COMMAND_CITES_LATER = Way(
+        Code.MARKER_INVALID,
+        "a command cites a later row",
+        "sourceEventSeq must name an earlier event",
+        _early("must identify an earlier event"),
+    )
     DELIVERY_TOO_NEW = Way(
         Code.MARKER_INVALID, "a delivery claims a later format", "delivery marker claims target format"
     )
-    DELIVERY_AHEAD = Way(Code.MARKER_INVALID, "a delivery does not name an earlier event", "throughSeq must")
+    DELIVERY_AHEAD = Way(
+        Code.MARKER_INVALID,
+        "a delivery does not name an earlier event",
+        "delivery throughSeq must",
+        _early("throughSeq must"),
+    )
     DELIVERY_NAMELESS = Way(
         Code.MARKER_INVALID,
         "a delivery names no session",

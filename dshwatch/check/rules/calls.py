@@ -8,7 +8,6 @@ from msgspec import UNSET, Struct
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.formats.traits import Traits
-from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.variants import Variant
 
@@ -72,7 +71,7 @@ class Calls(Rules):
     def _spoil(self, code: Code, call_id: str) -> None:
         self._spoilt = code
         self._spoilt_ids.add(call_id)
-        self.report(code, quote=CATALOGUE[code].error.partition(" / ")[0])
+        self.report(code)
 
     def _unpaired(self, call_id: str, variant: Variant, name: Any = "") -> None:
         if not call_id:
@@ -116,7 +115,8 @@ class Calls(Rules):
             else:
                 self._unpaired(call_id, Variant.RESULT_WITHOUT_CALL)
         elif not call.started and not self._spoilt and not self._says_not_started(row, body, call_id):
-            self.report(Variant.RESULT_BEFORE_START if data.error is UNSET else Variant.ERROR_BEFORE_START)
+            has_error = type(data.error) is dict or isinstance(data.error, Struct)
+            self.report(Variant.ERROR_BEFORE_START if has_error else Variant.RESULT_BEFORE_START)
 
     def _check_error(self, row: Row, body: Row, call_id: str) -> None:
         if body.isError is not True:

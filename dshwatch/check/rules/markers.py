@@ -32,6 +32,15 @@ class Titles(Rules):
     def _cites_humans(self, seqs: list[int]) -> bool:
         return self._human.issuperset(seqs) and len(set(seqs)) == len(seqs)
 
+    def _miscited(self, row: Row) -> None:
+        seqs = row.data.messageSeqs
+        if max(seqs) >= row.seq:
+            self.report(Variant.TITLE_CITES_LATER)
+        else:
+            self.report(
+                Variant.TITLE_CITES_TWICE if len(set(seqs)) < len(seqs) else Variant.TITLE_CITES_OTHERS
+            )
+
     def _title(self, row: Row) -> None:
         data = row.data
         if type(data.title) is str:
@@ -39,13 +48,13 @@ class Titles(Rules):
         if (data.source.kind == "user") == bool(data.messageSeqs):
             self.report(Variant.TITLE_SOURCE)
         elif not self._cites_humans(data.messageSeqs):
-            self.report(Variant.TITLE_CITES_OTHERS)
+            self._miscited(row)
 
     def _request(self, row: Row) -> None:
         message = row.data.messages[0]
         source = message.source
         if not self._cites_humans(row.data.messageSeqs):
-            self.report(Variant.TITLE_CITES_OTHERS)
+            self._miscited(row)
         elif not (
             (source.plugin if source.kind == "plugin" else source.kind) == _TITLE_PLUGIN
             and message.role == "user"
@@ -75,10 +84,12 @@ class Commands(Rules):
 
     def _done(self, row: Row) -> None:
         data, cited = row.data, row.data.sourceEventSeq
-        if data.commandId not in self._ids:
+        if cited is not UNSET and cited >= row.seq:
+            self.report(Variant.COMMAND_CITES_LATER)
+        elif data.commandId not in self._ids:
             self.report(Variant.COMMAND_NEVER_RAN)
         elif cited is not UNSET and (
-            data.kind != "success" or cited >= row.seq or cited in self._seqs or self._has_chunk(cited, cited)
+            data.kind != "success" or cited in self._seqs or self._has_chunk(cited, cited)
         ):
             self.report(Variant.COMMAND_CITES)
         self._seqs.add(row.seq)

@@ -7,6 +7,7 @@ from msgspec import UNSET
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules, member
 from dshwatch.formats.additions import BY_SUBJECT, Addition
+from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.problems.variants import Variant
@@ -76,6 +77,6 @@ class Newer(Rules):
             seqs=[seq for row, seq in self._seqs.items() if row],
             rows=list(self._seqs),
             variant=variant,
-            quote="" if 0 in self._seqs else variant.way.error,  # it hides a header that it refuses
+            quote=CATALOGUE[Code.HEADER_INVALID].error if 0 in self._seqs else variant.way.error,
         )
         outcome.findings.append(finding)
