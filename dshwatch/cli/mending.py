@@ -49,3 +49,11 @@ def salvage(settings: Settings, args: Namespace) -> int:
     with progress_bar() as progress:
         request = requests.salvage(Diagnosis(settings, progress), args.ids)
     return _carry_out(settings, args, request)
+
+
+def hide(settings: Settings, args: Namespace) -> int:
+    from dshwatch.api import hiding
+
+    with progress_bar() as progress:
+        request = hiding.hide(Diagnosis(settings, progress), args.id, args.seqs, args.from_turn)
+    return _carry_out(settings, args, request)

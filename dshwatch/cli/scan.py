@@ -10,7 +10,7 @@ from dshwatch.cli.output import LABEL, columns, emit, invocation, offer, progres
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Report, Session, health_line
 from dshwatch.settings import Settings
-from dshwatch.text import clip, local_time, plural, project_name, width
+from dshwatch.text import clip, local_time, plural, printable, project_name, width
 
 _DESCRIBED, _NAMED = 3, 4
 """How many problems get their explanation and some sessions, and how many more a line."""
@@ -18,7 +18,7 @@ _DESCRIBED, _NAMED = 3, 4
 
 def _session_line(session: Session, short_id: str) -> str:
     where = f"({clip(project_name(session.cwd), 14)}, {local_time(session.updated_at)[:10]})"
-    room = columns() - LABEL - width(f"{short_id}   {where}")
+    room = columns() - LABEL - width(printable(f"{short_id}   {where}"))
     return f"{short_id}  {clip(session.title or '(no title)', max(room, 12))} {where}"
 
 

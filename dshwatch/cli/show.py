@@ -37,7 +37,7 @@ def _list_suspects(session: Session, check: Check) -> None:
     say()
     say("These messages may be the cause, the likeliest first:" if check.seqs else "No message stands out.")
     for suspect in suspects(session, check.seqs[:_SEQS_SHOWN]):
-        say(suspect, 2)
+        say(str(suspect), 2)
 
 
 def _describe(session: Session, validator: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from dshwatch.errors import RefusedError
 from dshwatch.formats.lines import Source
 from dshwatch.home.layout import is_compressed
+from dshwatch.jobs.candidate import samples_of
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.intents import Salvage
 from dshwatch.jobs.kinds.mend import Mending
@@ -15,21 +16,17 @@ from dshwatch.jobs.work import Work
 from dshwatch.logs.follow import check_file
 from dshwatch.logs.write import write_log
 from dshwatch.platform.files import private_folder
-from dshwatch.problems.codes import Code
 from dshwatch.repair.edits.as_new import as_new
 from dshwatch.scan.scanner import Scanner
-from dshwatch.text import plural
 
 
 def _losses(mending: Mending, scanner: Scanner) -> Iterator[str]:
     """The plan knows of holes between rows, but not of what lay after the last."""
-    yield from getattr(mending.plan, "losses", ())
+    yield from mending.plan.losses
     basis = mending.basis
-    damaged = [one for one in mending.before.findings if one.code == Code.FRAME_DAMAGED]
-    if damaged and (basis.damage_left or not basis.filled_from):
-        parts = plural(sum(one.count for one in damaged), "unreadable part")
-        yield f"gone: whatever {parts} of the file held"
-    loss = scanner.detector.losses.all().get(mending.folder.id)
+    if basis.damage_left:
+        yield "gone: whatever lay in the part of the file that cannot be read, and is in no copy"
+    loss = scanner.detector.losses.all().get(mending.log.folder.id)
     if loss and loss.events > basis.outcome.events:
         yield f"gone: the last {loss.events - basis.outcome.events} of its {loss.events} events"
     elif not basis.outcome.events:
@@ -41,7 +38,7 @@ def _add_branch(mending: Mending, scanner: Scanner, branch: Source, scratch: Pat
     digest = hashlib.sha256()
     for line in branch():
         digest.update(line.raw)
-    new_id, name = f"session-{digest.hexdigest()[:32]}", os.path.basename(mending.log)
+    new_id, name = f"session-{digest.hexdigest()[:32]}", os.path.basename(mending.log.path)
     content = private_folder(scratch / new_id) / name
     write_log(as_new(branch, new_id, " (other window)")(), mending.basis.path, content, is_compressed(name))
     outcome = check_file(str(content))
@@ -49,7 +46,7 @@ def _add_branch(mending: Mending, scanner: Scanner, branch: Source, scratch: Pat
         raise RefusedError(f"the other window's conversation would not open: {faults[0].problem.explanation}")
     if not (target := Path(scanner.home.folder(outcome.cwd, new_id), name)).exists():
         work.changes.insert(0, Change(target, content, None))
-        work.samples += mending.samples(content, outcome)
+        work.samples += samples_of(content, outcome)
         mending.newcomers.append(outcome)
     return new_id
 
