@@ -80,7 +80,7 @@ class Checker:
         else:
             ledger = self._early_ledger()
             if not self.stopped:
-                ledger.report(Variant.NO_HEADER)
+                ledger.report(Variant.EMPTY_LOG)
             outcome.findings = ledger.findings()
         return outcome
 

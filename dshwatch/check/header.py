@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from dshwatch import jsontext
 from dshwatch.check.ledger import Ledger
 from dshwatch.formats.rows import header_deviations
 from dshwatch.formats.traits import TRAITS
@@ -38,9 +39,17 @@ def version_of(header: dict[str, Any], named: int) -> int:
     return version if version is not None and version >= 0 and named in TRAITS else named
 
 
+def _in_place_of_header(line: bytes) -> Variant:
+    try:
+        jsontext.loads(line)
+    except (ValueError, RecursionError):
+        return Variant.HEADER_NOT_JSON if line else Variant.HEADER_UNDECODABLE
+    return Variant.NO_HEADER
+
+
 def check(header: dict[str, Any], line: bytes, ledger: Ledger) -> Identity:
     if not header:
-        ledger.report(Variant.NO_HEADER)
+        ledger.report(_in_place_of_header(line))
     elif line.startswith(codecs.BOM_UTF8):
         ledger.report(Variant.BYTE_ORDER_MARK)
     for deviation in header_deviations(header, ledger.traits.version) if header else ():

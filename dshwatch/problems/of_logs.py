@@ -11,7 +11,7 @@ OF_LOGS = [
         Code.FRAME_DAMAGED,
         "fault",
         _ALL,
-        "Part of the file cannot be decoded, or good frames lie behind a torn one. Its rows are gone.",
+        "Part of the file is damaged, and what was written there cannot be read.",
         "corrupt Zstandard session log: invalid frame magic / frame at byte N failed validation",
         content_gone=True,
         shows_on_load=False,
@@ -29,9 +29,9 @@ OF_LOGS = [
         Code.BAD_FRAMING,
         "fault",
         _ALL,
-        "The rows are whole, but not framed as the harness needs, as after recompressing by hand.",
+        "Nothing is missing, but the file is not packed as the harness needs, as after recompressing it.",
         "corrupt Zstandard session log: first frame is not exactly one header line",
-        "Frame the rows anew.",
+        "Pack the rows anew.",
         hides_session=True,
     ),
     Problem(
@@ -74,10 +74,10 @@ OF_LOGS = [
         Code.SEQ_GAP,
         "fault",
         _ALL,
-        "Sequence numbers jump: rows are missing, or two writers used the same numbers.",
+        "The numbering of its rows jumps: some are missing, or two programs wrote to it at once.",
         "has seq gap (expected N, got M) / seq gap in committed region",
-        "Drop crash closers, seed markers and repeated rows that collide with the real ones. "
-        "Titles, settings and plugin records that collide get new seqs.",
+        "Drop repeated rows, and those that the harness added after a supposed crash. "
+        "Titles, settings and plugin records that collide get new numbers.",
         content_gone=True,
         shows_on_load=False,
     ),
@@ -146,7 +146,7 @@ OF_LOGS = [
         _EARLY,
         "A plugin wrote an event type of its own, which migration refuses even if it is ignorable.",
         "format v0 contains unknown historical event type",
-        "Move the row to the audit record, unless it is on the surface or cited.",
+        "Move the row to the audit record, unless the model is shown it or another row cites it.",
     ),
     Problem(
         Code.UNKNOWN_EVENT_TYPE,
@@ -154,7 +154,7 @@ OF_LOGS = [
         _LATE,
         "An event has an unknown type and is not marked ignorable.",
         "unknown to this harness and not marked ignorable / contains unknown event type",
-        "Mark it ignorable, unless it is on the surface or cited.",
+        "Mark it ignorable, unless the model is shown it or another row cites it.",
     ),
     Problem(
         Code.V0_UNKNOWN_PAYLOAD_MEMBER,
@@ -177,7 +177,7 @@ OF_LOGS = [
         Code.PAYLOAD_INVALID,
         "fault",
         _ALL,
-        "A member is missing or has the wrong type, such as a null token count or a bare-string result.",
+        "A value is missing or of the wrong kind, such as a token count or why a turn ended.",
         "must be a non-negative safe integer / lacks required member / content must be an array",
         "Bring it to the accepted shape, where that takes no guess.",
     ),
@@ -204,7 +204,7 @@ OF_LOGS = [
         Code.CHUNK_CITATIONS,
         "fault",
         "v0, v1",
-        "A reply does not cite exactly the chunks before it.",
+        "A reply does not list exactly the pieces in which it arrived.",
         "chunk references are not one complete ordered attempt",
         "Cite them all.",
         upgrade_only=True,
@@ -237,7 +237,7 @@ OF_LOGS = [
         "A call or result does not match a call that the model made.",
         "has no advertised tool lifecycle",
         "Where the other copies agree, follow the model's reply. "
-        "Drop a crash closer for a call that has its own result.",
+        "Drop a result that was made up after a crash, for a call that has its own result.",
         upgrade_only=True,
         follows_damage_in="turn",
     ),
@@ -380,7 +380,7 @@ OF_LOGS = [
         Code.STEP_OPEN, "unfinished", _ALL, "The last step has not ended. The harness closes it on resuming."
     ),
     Problem(
-        Code.TORN_TAIL, "unfinished", _ALL, "The last append is incomplete. The harness trims it on resuming."
+        Code.TORN_TAIL, "unfinished", _ALL, "The last write is incomplete. The harness trims it on resuming."
     ),
     Problem(
         Code.NO_SYSTEM_PROMPT,
@@ -404,7 +404,9 @@ OF_LOGS = [
         Code.SESSION_STUCK,
         "warning",
         _ALL,
-        "The provider refused the last turns for what the conversation holds, and will refuse the next.",
+        "The provider refused the last turns for something in the conversation, and will refuse the next.",
+        "Content Exists Risk / maximum context length",
+        advice="`show` lists the likeliest messages, and `hide` takes one out of the model's sight.",
         event="stuck",
     ),
     Problem(
@@ -412,5 +414,7 @@ OF_LOGS = [
         "warning",
         "v4",
         "A later release of the harness wrote it. What dshwatch does not know in it is never changed.",
+        advice="Open it with that release, or a later one.",
+        severity_note="or `info` if the installed harness opens it",
     ),
 ]

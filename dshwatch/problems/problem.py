@@ -43,3 +43,7 @@ class Problem(Struct, frozen=True):
     """The rest of such a row still means what it says, so the faults that follow it are real."""
     mended_with_log: bool = False
     """The store reports it, but the repair of that path's log clears it."""
+    advice: str = ""
+    """For the manual: what a person can do where no repair applies."""
+    severity_note: str = ""
+    """For the manual: when its severity is another."""

@@ -32,6 +32,7 @@ SHAPE_ERRORS: tuple[tuple[tuple[int, ...], str, str], ...] = (
     # Around the payload
     (_PACKED, r"\S+-chunks data\.(texts|args)(\[\])? invalid", "payload must be a non-empty string array"),
     (_PACKED, r"\S+-chunks data\.dt invalid", "dt length must match its payload"),
+    (_PACKED, r"\S+-chunks data\.name invalid name empty", "name must be a non-empty string"),
     (_PACKED, r"\S+-chunks data\.(id|name) invalid", "id and optional name must be strings"),
     (_PACKED, r"\S+-chunks \S+ invalid integer", "must be a safe integer"),
     (_PACKED, r"assistant/chunk \w+ extra", "has unexpected member {member}"),
@@ -97,15 +98,15 @@ SHAPE_ERRORS: tuple[tuple[tuple[int, ...], str, str], ...] = (
     (_CLOSED, r"\S+ \S+ extra", 'has unexpected member "{member}"'),
     ((2,), r"\S+ (data\.message|\S+(inserted|messages)\[\]) \w+ object", "must be an object"),
     (_CLOSED, r"\S+ \S+ \w+ object", "must be a JSON object"),
-    (_CLOSED, r"\S+ \S+ \w+ array", "must be an array"),
-    (_CLOSED, r"\S+ \S+ \w+ string", "must be a string"),
-    (_CLOSED, r"\S+ \S+ \w+ name", "must be a non-empty string"),
-    (_CLOSED, r"\S+ \S+ \w+ boolean", "must be a boolean"),
-    (_CLOSED, r"\S+ \S+ \w+ integer", "must be a safe integer"),
-    (_CLOSED, r"\S+ \S+ \w+ count zero", "must be positive"),
-    (_CLOSED, r"\S+ \S+ \w+ count", _COUNT),
-    (_CLOSED, r"\S+ \S+ \w+ number", "must be a finite number"),
-    (_CLOSED, r"\S+ \S+ \w+ choice", "must be one of"),
+    (_CLOSED, r"\S+ \S+ \w+ array", "{member} must be an array"),
+    (_CLOSED, r"\S+ \S+ \w+ string", "{member} must be a string"),
+    (_CLOSED, r"\S+ \S+ \w+ name", "{member} must be a non-empty string"),
+    (_CLOSED, r"\S+ \S+ \w+ boolean", "{member} must be a boolean"),
+    (_CLOSED, r"\S+ \S+ \w+ integer", "{member} must be a safe integer"),
+    (_CLOSED, r"\S+ \S+ \w+ count zero", "{member} must be positive"),
+    (_CLOSED, r"\S+ \S+ \w+ count", f"{{member}} {_COUNT}"),
+    (_CLOSED, r"\S+ \S+ \w+ number", "{member} must be a finite number"),
+    (_CLOSED, r"\S+ \S+ \w+ choice", "{member} must be one of"),
     # Open payloads: the system prompt and tool results
     ((3,), r"system/message data(\.message)?\.\w+ missing", "lacks required field {member}"),
     ((3,), r"system/message data(\.message)?\.\w+ extra", "has unexpected field {member}"),
@@ -226,16 +227,16 @@ def _error(version: int, case: str) -> str:
     return next(fitting, "")
 
 
+def _sort_of(value: object) -> str:
+    if value is None:
+        return "null"
+    return "empty" if value == "" else "zero" if value == 0 and value is not False else "other"
+
+
 def shape_error(version: int, kind: str, place: str, how: str, form: str, value: object) -> str:
     """Nothing, if the table does not know."""
-    seen = (
-        "absent"
-        if how == "missing"
-        else "null"
-        if value is None
-        else "zero"
-        if value == 0 and value is not False
-        else "other"
+    error = _error(
+        version, f"{kind} {place} {how} {form} {'absent' if how == 'missing' else _sort_of(value)}"
     )
-    error = _error(version, f"{kind} {place} {how} {form} {seen}")
-    return error.replace("{member}", place.rpartition(".")[2].removesuffix("[]"))
+    member = place.rpartition(".")[2]
+    return error.replace("{member}", "" if member.endswith("[]") else member).strip()

@@ -55,13 +55,17 @@ class Variant(StrEnum):
 
     # Bytes and rows
     NO_FRAME = Way(Code.FRAME_DAMAGED, "{} are not compressed data", f"{_CORRUPT}: invalid frame magic")
-    BAD_FRAME = Way(Code.FRAME_DAMAGED, "{} cannot be decompressed", _CORRUPT)
+    BAD_FRAME = Way(Code.FRAME_DAMAGED, "{} cannot be decompressed", f"{_CORRUPT}: frame at byte")
     HEADER_NOT_ALONE = Way(
         Code.BAD_FRAMING,
         "its header is not compressed by itself",
         "first frame is not exactly one header line",
     )
-    OTHER_ENCODING = Way(Code.BAD_FRAMING, "its content is not in the encoding that its name says", "corrupt")
+    OTHER_ENCODING = Way(
+        Code.BAD_FRAMING,
+        "its content is not in the encoding that its name says",
+        "invalid frame magic at byte 0",
+    )
     SKIPPABLE_FRAME = Way(Code.BAD_FRAMING, "another compressor added data of its own", "invalid frame magic")
     NO_LINE_END = Way(
         Code.BAD_FRAMING,
@@ -89,7 +93,23 @@ class Variant(StrEnum):
         "type must be a string",
         {0: "contains unknown historical event type", 1: "contains unknown event type"},
     )
-    NO_HEADER = Way(Code.HEADER_INVALID, "the log does not begin with a header", "corrupt", content_gone=True)
+    EMPTY_LOG = Way(
+        Code.HEADER_INVALID, "the log has no whole first line", "empty or header-less", content_gone=True
+    )
+    HEADER_NOT_JSON = Way(
+        Code.HEADER_INVALID,
+        "its first line is unreadable",
+        "header line is not valid JSON",
+        content_gone=True,
+    )
+    NO_HEADER = Way(
+        Code.HEADER_INVALID,
+        "its first line is not a header",
+        "first line is not a session header",
+        dict.fromkeys((0, 1, 2, 3), "header version is not a non-negative safe integer"),
+        content_gone=True,
+    )
+    HEADER_UNDECODABLE = Way(Code.HEADER_INVALID, "its first line is in the damaged part", content_gone=True)
     SEQS_SKIPPED = Way(Code.SEQ_GAP, "rows are missing", "has seq gap")
     SEQS_REUSED = Way(Code.SEQ_GAP, "numbers are used twice", "has seq gap", content_gone=False)
     # Shapes

@@ -89,7 +89,17 @@ def judge(home, ids, release=LATEST, mode="continue", plugins=()):
         scratch = Path(folder)
         shutil.copytree(home, scratch / "home", ignore=shutil.ignore_patterns("profiles"))
         request, answers, patch = scratch / "request.json", scratch / "answers", scratch / "patch.yml"
-        request.write_text(json.dumps({"ids": list(ids), "mode": mode, "answers": str(answers)}), "utf-8")
+        request.write_text(
+            json.dumps(
+                {
+                    "ids": list(ids),
+                    "mode": mode,
+                    "workspaces": "dsh-workspace" in str(plugins),
+                    "answers": str(answers),
+                }
+            ),
+            "utf-8",
+        )
         answers.touch()
         names = [*plugins, Path(__file__).with_name("judge.mjs").as_uri()]
         patch.write_text(

@@ -92,6 +92,7 @@ async function judge(ctx, id) {
 async function run(ctx) {
   while (!ctx.llm.listProviders().some(({ id }) => id === agentOptions.provider)) await pause(50)
   await pause(500) // the remaining plugins mount
+  for (let n = 0; request.workspaces && !ctx.get('workspaceRegistry') && n < 200; n++) await pause(50)
   const listed = await ctx.sessionPersistence.list().then((all) => all.map((one) => (one.header ?? one).id), String)
   answer({ listed, workspaces: ctx.get('workspaceRegistry')?.list().map((one) => [...one.sessionIds]) })
   for (const id of request.ids) {
