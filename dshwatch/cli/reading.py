@@ -41,7 +41,8 @@ def _write(settings: Settings, output: str | None, parts: Iterable[str]) -> None
 
 def export(settings: Settings, args: Namespace) -> int:
     suffix = Path(args.output or "").suffix.lower()
-    kind: Format = args.format or next((kind for kind in SUFFIXES if SUFFIXES[kind] == suffix), "markdown")
+    kinds: dict[str, Format] = {ending: kind for kind, ending in SUFFIXES.items()}
+    kind: Format = args.format or kinds.get(suffix, "markdown")
     diagnosis = Diagnosis(settings)
     (session,) = diagnosis.find([args.id], loosely=True)
     with reading.export(diagnosis, session, kind) as (parts, gaps):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from dshwatch.api import cache, checkpoints, going_back, history, rebind, requests, running
+from dshwatch.api import actions, cache, checkpoints, going_back, history, rebind, requests, running
 from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.errors import DshwatchError, UsageError, explain
 from dshwatch.jobs.intents import Job
-from dshwatch.panel.offers import Asked, Button, label_of
+from dshwatch.panel.offers import Asked, Button, buttons, label_of
 from dshwatch.settings import Settings
 from dshwatch.text import plural, size
 
@@ -53,6 +53,8 @@ def _number(word: str) -> int:
 
 def _of_request(request: requests.Request) -> Proposal:
     proposal = Proposal(jobs=request.jobs, obstacles=[one.reason for one in request.declined])
+    proposal.obstacles += [f"Left as it is: {check.message}" for check in request.left]
+    proposal.alternatives = buttons(actions.fixes(request.left))
     if left := request.awaiting_upgrade:
         proposal.effects.append(
             f"It leaves alone {plural(left, 'session')} that only an upgrade would break."

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from dshwatch.formats.inbox import SPLICE
 from dshwatch.formats.lines import CHUNK_TYPES, Json, Line, as_object, as_text
 from dshwatch.formats.messages import call_blocks, message_of, result_body, result_id
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
@@ -10,7 +11,7 @@ from dshwatch.home.reader import Batch, LogReader, Mishap
 from dshwatch.transcript.entries import Entry, Kind, Part, milliseconds, parts_of
 from dshwatch.transcript.replacements import Replacements
 from dshwatch.transcript.rows import Row, Rows, Unreadable
-from dshwatch.transcript.unfinished import Inbox, streamed_parts
+from dshwatch.transcript.unfinished import Prompts, streamed_parts
 
 ROLES: dict[str, Kind] = {
     "user/message": "user",
@@ -41,7 +42,7 @@ _CHUNKS = frozenset(CHUNK_TYPES)
 class Reading:
     def __init__(self) -> None:
         self.replacements = Replacements()
-        self._rows, self._inbox = Rows(), Inbox()
+        self._rows, self._prompts = Rows(), Prompts()
         self._expected = 0
         self._turn: int | None = None
         self._chunks: list[Row] = []
@@ -52,7 +53,7 @@ class Reading:
             "turn/start": self._turn_start,
             "turn/end": self._turn_end,
             "assistant/attempt": self._attempt,
-            "agent/inbox/spliced": self._splice,
+            SPLICE: self._splice,
             "request/header": self._request,
             "command/run": self._command,
         }
@@ -82,7 +83,7 @@ class Reading:
                 yield from self._handled(handler, row)
 
     def ending(self) -> list[Entry]:
-        waiting = [self._typed(*one, "waiting to be sent") for one in self._inbox.waiting()]
+        waiting = [self._typed(one, "waiting to be sent") for one in self._prompts.waiting()]
         return [*self._unfinished(self._chunks), *waiting, *self._unsettled]
 
     def _handled(self, handler: Any, row: Row) -> list[Entry]:
@@ -137,21 +138,21 @@ class Reading:
                 body.get("isError") is True,
             )
         elif kind == "user":
-            self._inbox.delivered(message)
+            self._prompts.delivered(message)
             _attribute(entry, message)
         if type(line.row.get("surfaceOp")) is dict:
             entry.remarks.append("replaces earlier messages")
         self.replacements.add(line, entry)
         yield entry
 
-    def _typed(self, message: Json, when: Any, remark: str) -> Entry:
+    def _typed(self, message: Json, remark: str) -> Entry:
         parts = parts_of(message.get("content"))
-        entry = Entry("user", parts, self._expected, milliseconds(when), self._turn, remarks=[remark])
+        entry = Entry("user", parts, self._expected, turn=self._turn, remarks=[remark])
         _attribute(entry, message)
         return entry
 
     def _splice(self, _: Row, line: Line) -> Iterable[Entry]:
-        self._inbox.splice(line)
+        self._prompts.splice(line)
         return ()
 
     def _turn_start(self, _: Row, line: Line) -> Iterable[Entry]:
@@ -159,8 +160,8 @@ class Reading:
         return ()
 
     def _turn_end(self, row: Row, line: Line) -> Iterator[Entry]:
-        for message, when in self._inbox.undelivered():
-            yield self._typed(message, when, "typed, but not part of the conversation")
+        for message in self._prompts.undelivered():
+            yield self._typed(message, "typed, but not part of the conversation")
         reason, when = as_object(line.data.get("reason")), line.row.get("time")
         if reason.get("kind") == "error":
             error = as_object(reason.get("error") or reason.get("failure")) or reason

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from dshwatch.formats.lines import Json, Line, as_text, objects_in
+from dshwatch.formats.inbox import Inbox
+from dshwatch.formats.lines import Json, Line, as_text
 from dshwatch.formats.messages import pieces
 from dshwatch.transcript.entries import Part, parts_of
 
@@ -29,32 +30,28 @@ def streamed_parts(lines: list[Line]) -> list[Part]:
     return [part for part in parts if part.text or part.name]
 
 
-class Inbox:
+class Prompts:
     """Follows the prompts that were typed until each shows up as a message."""
 
     def __init__(self) -> None:
-        self._waiting: dict[str, list[tuple[Json, Any]]] = {}
-        self._taken: dict[str, tuple[Json, Any]] = {}
+        self._inbox = Inbox()
+        self._taken: dict[str, Json] = {}
 
     def splice(self, line: Line) -> None:
-        data = line.data
-        queue = self._waiting.setdefault(str(data.get("target")), [])
-        start, count = (max(n, 0) if type(n) is int else 0 for n in map(data.get, ("start", "removedCount")))
-        inserted = [(message, line.row.get("time")) for message in objects_in(data.get("inserted"))]
-        if not inserted and "outcome" not in data:  # neither edited nor cancelled
-            self._taken |= {str(one[0].get("id")): one for one in queue[start : start + count]}
-        queue[start : start + count] = inserted
+        taken = self._inbox.follow(line)
+        if not line.data.get("inserted") and "outcome" not in line.data:  # neither edited nor cancelled
+            self._taken |= {str(message.get("id")): message for message in taken}
 
     def delivered(self, message: Json) -> None:
         if self._taken.pop(str(message.get("id")), None) is None and self._taken:
             oldest = next(iter(self._taken))
-            if parts_of(self._taken[oldest][0].get("content")) == parts_of(message.get("content")):
+            if parts_of(self._taken[oldest].get("content")) == parts_of(message.get("content")):
                 del self._taken[oldest]
 
-    def undelivered(self) -> list[tuple[Json, Any]]:
-        """Each message that a turn took and never recorded, with its time. It is told once."""
+    def undelivered(self) -> list[Json]:
+        """Those that a turn took and never recorded. Each is told once."""
         taken, self._taken = self._taken, {}
         return list(taken.values())
 
-    def waiting(self) -> list[tuple[Json, Any]]:
-        return [*self._taken.values(), *(one for queue in self._waiting.values() for one in queue)]
+    def waiting(self) -> list[Json]:
+        return [*self._taken.values(), *self._inbox.waiting()]

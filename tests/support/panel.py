@@ -69,9 +69,13 @@ class Visitor:
 
     def form(self, start):
         """The address and the key of the first form that posts to such a path."""
-        found = re.search(rf'action="({start}[^"]*)">\s*<input type="hidden" name="key" value="([^"]+)"', self.page)
+        found = re.search(
+            rf'action="({start}[^"]*)">\s*<input type="hidden" name="key" value="([^"]+)"', self.page
+        )
         return html.unescape(found[1]), {"key": found[2]}
 
     def confirm(self, until="safe to start"):
         words = self.open(*self.form("/confirm"))
-        return words if until in words else wait_for(lambda: until in (now := self.open("/queue")) and now, 60)
+        return (
+            words if until in words else wait_for(lambda: until in (now := self.open("/queue")) and now, 60)
+        )

@@ -111,7 +111,7 @@ def backups() -> str:
         number=number,
         count=count,
         page_link=lambda number: url_for("home.backups", page=number),
-        audit=history.audit_records(settings)[: -_MOST_RECORDS - 1 : -1],
+        audit=history.audit_records(settings, brief=True)[: -_MOST_RECORDS - 1 : -1],
     )
 
 

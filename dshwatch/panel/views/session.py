@@ -124,7 +124,7 @@ def session() -> str:
         waiting=any(job.state == "pending" for job in jobs),
         undoable=next((job for job in reversed(jobs) if job.backup), None),
         copies=sorted(copies, key=lambda copy: copy.time, reverse=True),
-        audit=history.audit_records(settings, session.id)[: -_MOST_LISTED - 1 : -1],
+        audit=history.audit_records(settings, session.id, brief=True)[: -_MOST_LISTED - 1 : -1],
         most=_MOST_LISTED,
         page_link=lambda number: url_for(".session", id=name, page=number, _anchor="conversation"),
         place_link=lambda seq: url_for(".session", id=name, at=seq, _anchor="here"),
