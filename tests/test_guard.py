@@ -24,6 +24,7 @@ from dshwatch.home.roots import find_roots
 from dshwatch.platform import linux, locks
 from dshwatch.settings import load_settings
 from tests.support import faults, harness
+from tests.support.isolation import sitecustomize
 from tests.support.standins import RUNTIME, Machine, lookalike
 from tests.support.user import wait_for
 
@@ -106,6 +107,7 @@ OTHERS = {
     "a Python script named dsh": (["python3", "unrelated/dsh"], {}),
     "a Node script named dsh": (["node", "unrelated/dsh"], {}),
     "another project's checkout": (["node", "unrelated/apps/cli/lib/bin.js"], {}),
+    "Wine": (["C:\\deepseek_harness_runtime\\dsh.exe"], {"program": "/usr/lib/wine/wine64"}),
     "an editor": (["vim", "{}/lib/@deepseek-ai/dsh/lib/bin.js"], {}),
     "a linter": (["node", "eslint.js", "src/apps/cli/src/bin.ts"], {}),
     "npm itself": (["npm run dev"], {"program": NODE}),
@@ -202,13 +204,22 @@ def test_a_real_node_that_rewrites_its_title_is_seen(user, home):
         assert [process.pid for process in processes.harnesses(home)] == [node.pid]
 
 
-def test_another_users_process_is_secret_but_no_obstacle(user, home):
+def test_another_users_process_is_secret_but_no_obstacle(user):
     """The first process is root's wherever the tests run as an ordinary user."""
     (first,) = platform.processes.inspect([1])
     if os.stat("/proc/1").st_uid != os.getuid():
         assert (first.environment, first.cwd, first.absolute("app.py")) == (None, None, None)
         assert not first.runs_as_user(user.home)
-    assert processes.harnesses(home) == []
+    del user.env[sitecustomize.RUNNER]
+    user.write(faults.poisoned())
+    assert user.sessions()["victim"]["severity"] == "repairable"
+
+
+def test_a_test_sees_only_its_own_processes(user):
+    script = "from dshwatch.platform import processes; print(*processes.pids())"
+    printed = subprocess.run([sys.executable, "-c", script], env=user.env, capture_output=True).stdout
+    for seen in (set(map(int, printed.split())), platform.processes.pids()):
+        assert os.getpid() in seen and os.getppid() not in seen
 
 
 @pytest.mark.harness
@@ -311,8 +322,7 @@ def test_in_wsl_a_home_on_a_windows_drive_is_not_written(user, monkeypatch):
 
 def test_a_look_at_a_machine_without_a_harness_does_not_import_psutil(user):
     script = (
-        "import sys, pathlib; from dshwatch.home import activity, roots; from dshwatch import platform\n"
-        "platform.current.pids = lambda: {__import__('os').getpid()}\n"
+        "import sys, pathlib; from dshwatch.home import activity, roots\n"
         "activity.Activity(roots.find_roots(pathlib.Path(sys.argv[1]))); sys.exit('psutil' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", script, user.home]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script, user.home], env=user.env).returncode == 0

@@ -85,7 +85,4 @@ class Guard:
 
 
 def running(who: str, is_app: bool = False) -> HarnessRunningError:
-    stop = _QUIT_APP if is_app else "Stop it"
-    return HarnessRunningError(
-        f"the harness is using this home: {who}. {stop}, then run `dshwatch run-pending`"
-    )
+    return HarnessRunningError(f"the harness is using this home: {who}. {_QUIT_APP if is_app else 'Quit it'}")

@@ -123,6 +123,8 @@ def _behind_title(process: Inspected, title: str) -> Match | None:
 def _by_program(process: Inspected) -> Match | None:
     words = process.words or [process.program]
     name, program = _name(words[0]), _name(process.program)
+    if program.startswith("wine"):  # its home lies among Wine's drives, for dshwatch for Windows to guard
+        return None
     if _RUNTIME.match(name) or _RUNTIME.match(program):
         runs_a_script = any(word.endswith(_SCRIPT_SUFFIXES) or word == "--eval" for word in words[1:3])
         return None if runs_a_script else _harness(words[0] if _RUNTIME.match(name) else process.program)
@@ -139,8 +141,8 @@ def _by_program(process: Inspected) -> Match | None:
         stamp = stamp_of(process.program)
         return _harness(process.program) if stamp and stamp.size >= _EMBEDS_NODE_BYTES else None
     script = next(_scripts(words), "")
-    if _DESKTOP.search(program) or _DESKTOP.search(name):
-        return Match(Kind.APP, process.program if _DESKTOP.search(program) else words[0])
+    if _DESKTOP.match(program) or _DESKTOP.match(name):
+        return Match(Kind.APP, process.program if _DESKTOP.match(program) else words[0])
     if name.startswith("electron") and _DESKTOP.search(script):
         return Match(Kind.APP, script)
     return Match(Kind.APP, words[0]) if _NPM_ENTRY.search(script) and not _VIEWER.match(name) else None

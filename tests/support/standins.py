@@ -12,7 +12,7 @@ RUNTIME = "/opt/deepseek-harness-sdk-runtime-linux-x64"
 
 @contextlib.contextmanager
 def lookalike(words, **environment):
-    """A real, idle process with this command line. Give it a DSH_HOME, or it blocks every other test."""
+    """A real, idle process with this command line."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
     with subprocess.Popen(words, executable=shutil.which("tee"), env=environment, **pipes) as process:
         yield process

@@ -10,8 +10,10 @@ import time
 from pathlib import Path
 
 from tests.support import files, harness
+from tests.support.isolation import sitecustomize
 
 COMMAND = [os.environ["DSHWATCH"]] if "DSHWATCH" in os.environ else [sys.executable, "-m", "dshwatch"]
+os.environ[sitecustomize.RUNNER] = str(os.getpid())
 
 
 def wait_for(condition, seconds=20):
@@ -42,6 +44,7 @@ class User:
             *(folder for folder in os.get_exec_path() if not Path(folder, "dsh").exists()),
         ]
         self.env = os.environ | {"DSH_HOME": str(self.home), "PATH": os.pathsep.join(path)}
+        self.env["PYTHONPATH"] = os.path.dirname(sitecustomize.__file__)
         self.env |= {"HOME": str(root), "DSHWATCH_DEBUG": "1"}
         self.env |= {f"XDG_{kind}_HOME": str(root / kind.lower()) for kind in ("STATE", "CONFIG", "DATA")}
         self.env |= {"DBUS_SESSION_BUS_ADDRESS": f"unix:path={root}/no-bus", "XDG_RUNTIME_DIR": str(root)}
