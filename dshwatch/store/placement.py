@@ -203,11 +203,3 @@ def plan_placement(
         for link in strays.lone_links
     ]
     return result
-
-
-def review_store(home, listing, entries):  # type: ignore[no-untyped-def]
-    from types import SimpleNamespace
-
-    from dshwatch.store import review
-
-    return review.review_store(SimpleNamespace(home=home, listing=listing, entries=entries))  # type: ignore[arg-type]
