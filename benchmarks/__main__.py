@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.commands import commands
-from benchmarks.goals import GOALS
+from benchmarks.scanning import BENCHMARKS
 
 if __name__ == "__main__":
-    known = {benchmark.__name__: benchmark for benchmark in (*GOALS, commands)}
+    known = {benchmark.__name__: benchmark for benchmark in (*BENCHMARKS, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)} (default: all)")
     parser.add_argument("--seed", type=int, default=1)

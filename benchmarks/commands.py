@@ -22,8 +22,12 @@ def _times(root, seed, sessions):
     for words in (
         "scan",
         "status",
+        "list",
+        "list --search nowhere-to-be-found",
         "show holed",
         "export holed",
+        "export holed --format html",
+        "report holed",
         "cache survey",
         "checkpoint --all",
         "repair --all --dry-run",
@@ -32,13 +36,18 @@ def _times(root, seed, sessions):
         "undo --now",
         "salvage holed --now",
         "restore holed --now",
+        f"hide s{seed + 1}-00001 --from-turn 1 --now",
+        "rebind folder /tmp /var/tmp --now",
         "cache reclaim --now",
         "backups list",
         "backups diff holed",
         "audit",
         "jobs",
     ):
-        yield f"`{words}`", "{:.2f} s, {:.0f} MiB".format(*measure.command(user, *words.split()))
+        yield (
+            f"`{words.replace(f's{seed + 1}-00001', 'ID')}`",
+            "{:.2f} s, {:.0f} MiB".format(*measure.command(user, *words.split())),
+        )
     with agent.server(user) as call:
         for tool, arguments in (
             ("diagnose_session", {"session_id": "holed"}),
