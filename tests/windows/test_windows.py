@@ -46,6 +46,7 @@ def user(tmp_path):
         del user.env[name]
     user.config = tmp_path / "APPDATA/dshwatch/config.toml"
     user.config.parent.mkdir(parents=True)
+    Path(user.env["USERPROFILE"]).mkdir()
     return user
 
 
@@ -70,7 +71,7 @@ def test_a_poisoned_session_is_announced_queued_repaired_and_continued(user):
         stack.callback(children.stop, daemon)
         wait_for(lambda: b" healthy" in log.read_bytes(), 60)
         with harness.running(user.home, cwd=str(user.root)) as say:
-            say("victim", "KEEP-ask DUP")
+            say("victim", "KEEP-ask CALL a,a")
             told("poisoned")
             assert json.loads(run(user, "show", "victim", "--json", expect=1))["live"]
             before = user.files()
@@ -105,20 +106,15 @@ def test_a_repair_is_undone_and_a_chinese_title_survives_a_pipe(user):
 def test_a_session_is_locked_under_every_spelling_of_its_home(tmp_path):
     folder = files.private_folder(tmp_path / "A long home name/sessions/--work--/id")
     (folder / "session.v4.jsonl.zstd").touch()
-    drive = next(f"{letter}:" for letter in "YXWV" if not os.path.exists(f"{letter}:\\"))
-    substitute, remove = api.function("kernel32", "DefineDosDeviceW", "dss>b"), 0x2
-    assert substitute(0, drive, str(tmp_path))
-    try:
-        typed = Path(f"{drive}\\a LONG home name")
-        home = load_settings(home=str(typed)).home
-        home = Home(folder.parents[2], folder.parents[1], home.storages, spellings=home.spellings)
-        with locks.as_harness(typed / "sessions/--work--/id"), pytest.raises(HarnessRunningError):
+    short = ctypes.create_unicode_buffer(300)
+    assert api.function("kernel32", "GetShortPathNameW", "spd>d")(str(folder.parents[2]), short, 300)
+    home, typed = load_settings(home=short.value.upper()).home, Path(short.value, "sessions/--work--/id")
+    assert home.sessions == folder.parents[1] != typed.parents[1]
+    for spelt in (folder, typed):
+        with locks.as_harness(spelt), pytest.raises(HarnessRunningError):
             Guard(home).check()
-        for spelt in (folder, typed / "sessions/--work--/id"):
-            with Guard(home).holding([folder]), pytest.raises(BlockingIOError), locks.as_harness(spelt):
-                pass
-    finally:
-        substitute(remove, drive, None)
+        with Guard(home).holding([folder]), pytest.raises(BlockingIOError), locks.as_harness(spelt):
+            pass
 
 
 def test_a_home_inside_wsl_is_not_written():
