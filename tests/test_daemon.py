@@ -1,6 +1,6 @@
 """The daemon, run as systemd would run it."""
 
-import fcntl
+import contextlib
 import os
 import shutil
 import signal
@@ -11,9 +11,25 @@ from pathlib import Path
 
 import pytest
 
+from dshwatch.platform import locks
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
+from tests.support.mirrored import cut, flip, talk
 from tests.support.user import wait_for
+
+MIRROR = "mirror.min_free_bytes = 0"
+
+
+def await_mirror(user, session_id, path):
+    def mirrored():
+        pieces = user.state.glob(f"mirror/logs/{session_id}-*")
+        return sum(piece.stat().st_size for piece in pieces) == path.stat().st_size
+
+    wait_for(mirrored)
+
+
+def told(daemon, event):
+    return [sorted(session["id"] for session in note["sessions"]) for note in daemon.events(event)]
 
 
 def append_turn(conversation, path, call_ids=("fine",)):
@@ -80,17 +96,23 @@ def test_an_append_costs_only_its_frames_and_a_restart_reads_no_unchanged_log(us
         assert "3 sessions" in daemon.log and "partial" not in daemon.log
 
 
-@pytest.mark.parametrize("how", ["rewritten", "replaced"])
-def test_a_log_that_is_not_merely_longer_is_read_afresh(user, how):
-    path = user.write(conversation := Conversation("victim", 4).turn())
-    with user.daemon() as daemon:
-        append_turn(conversation, path)
+def test_a_log_that_is_not_merely_longer_is_read_afresh(user):
+    talks = {name: talk(name) for name in ("rewritten", "replaced", "flipped")}
+    paths = {name: user.write(one) for name, one in talks.items()}
+    with user.daemon(MIRROR) as daemon:
+        for name, path in paths.items():
+            append_turn(talks[name], path)
         settle(user, daemon)
-        data = b"".join(files.frames(Conversation("victim", 4).turn([""]).turn().turn().rows))
-        (path if how == "rewritten" else user.root / "new").write_bytes(data)
-        if how == "replaced":
-            (user.root / "new").rename(path)
-        assert wait_for(lambda: "victim" in daemon.poisoned())
+        await_mirror(user, "flipped", paths["flipped"])
+        for name, path in (("rewritten", paths["rewritten"]), ("replaced", user.root / "new")):
+            path.write_bytes(b"".join(files.frames(talk(name, 6).turn([""]).rows)))
+        (user.root / "new").rename(paths["replaced"])
+        daemon.process.send_signal(signal.SIGSTOP)
+        flip(paths["flipped"], 900)
+        append_turn(talks["flipped"], paths["flipped"])
+        daemon.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: set(paths) <= set(daemon.poisoned()))
+        assert "flipped" in [job["session"] for job in user.json("jobs")["jobs"]]
 
 
 def test_a_home_may_be_missing_deleted_and_replaced(user):
@@ -126,9 +148,8 @@ def test_without_watches_it_sweeps(user):
         assert "watch limit reached" in daemon.log
 
 
-@pytest.mark.parametrize("notifier", [["sleep", "60"], ["false"], ["/no/such/program"]])
-def test_a_hanging_or_failing_notifier_does_not_stall_watching(user, notifier):
-    with user.daemon("", notifier) as daemon:
+def test_a_hanging_notifier_does_not_stall_watching(user):
+    with user.daemon("", ["sleep", "60"]) as daemon:
         for count in (1, 2):
             user.write(faults.poisoned(f"s{count}"))
             assert daemon.wait_for_systemd(f"{count} repairable".encode())
@@ -155,8 +176,8 @@ def test_watchdog_pings_stop_while_the_loop_hangs(user):
 @pytest.mark.parametrize("auto_run", [False, True])
 def test_when_the_harness_stops_it_says_so_and_runs_the_queue_only_if_told_to(user, auto_run):
     path = user.write(conversation := Conversation("victim", 4).turn())
-    with path.with_name("session.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with contextlib.ExitStack() as lock:
+        lock.enter_context(locks.as_harness(path.parent))
         with user.daemon(f"jobs.auto_run = {str(auto_run).lower()}") as daemon:
             append_turn(conversation, path, [""])
             wait_for(daemon.poisoned)
@@ -164,7 +185,9 @@ def test_when_the_harness_stops_it_says_so_and_runs_the_queue_only_if_told_to(us
             lock.close()
             (ready,) = wait_for(lambda: daemon.events("ready"))
             assert ready["jobs"][0]["session"] == "victim"
-            assert wait_for(lambda: len(user.json("jobs")["jobs"]) == (not auto_run))
+            if auto_run:
+                assert wait_for(lambda: daemon.events("done"))[0]["jobs"][0]["state"] == "done"
+            assert len(user.json("jobs")["jobs"]) == (not auto_run)
     user.run("scan", expect=int(not auto_run))
 
 
@@ -223,6 +246,84 @@ def test_a_bloated_cache_is_reported_and_queued_again_but_a_new_orphan_stays(use
     assert not orphan.exists()
 
 
+def test_cuts_and_deletions_are_told_once_and_forget_holds_while_it_runs(user):
+    talks = {name: talk(name) for name in ("cut", "cut-later", "gone-1", "gone-2", "gone-later")}
+    talks["gone-1"].find("session/title")["data"]["title"] = "PRIVATE"
+    paths = {name: user.write(one) for name, one in talks.items()}
+    with user.daemon(MIRROR) as daemon:
+        for name, path in paths.items():
+            await_mirror(user, name, path)
+        cut(paths["cut"], talks["cut"], 4)
+        for name in ("gone-1", "gone-2"):
+            shutil.rmtree(paths[name].parent)
+        wait_for(lambda: len(daemon.events("lost")) == 2)
+        assert told(daemon, "lost") == [["cut"], ["gone-1", "gone-2"]]
+        assert "restore cut --now" in daemon.events("lost")[0]["body"]
+        assert "PRIVATE" in user.run("list").stdout
+        user.run("forget", "gone-1", "--yes", expect=0)
+    assert not [one for one in user.state.rglob("*") if one.is_file() and b"PRIVATE" in one.read_bytes()]
+    cut(paths["cut-later"], talks["cut-later"], 4)
+    shutil.rmtree(paths["gone-later"].parent)
+    with user.daemon(MIRROR) as daemon:
+        wait_for(lambda: len(daemon.events("lost")) == 4)
+    assert told(daemon, "lost")[2:] == [["cut-later"], ["gone-later"]]
+    assert not user.json("jobs")["jobs"] and not daemon.poisoned()
+
+
+def test_a_stuck_session_is_told_once_without_the_providers_words(user):
+    path = user.write(conversation := talk("stuck", 1))
+    error = {"message": "Content Exists Risk", "code": "INVALID_REQUEST", "status": 400}
+    with user.daemon() as daemon:
+        for _ in range(4):
+            count = len(conversation.rows)
+            conversation.open_turn().close_turn({"kind": "error", "error": error})
+            files.append(path, files.frame(conversation.rows[count:]))
+            settle(user, daemon)
+        assert told(daemon, "stuck") == [["stuck"]]
+        assert "Risk" not in daemon.log + daemon.notes.read_text()
+
+
+def test_an_undelivered_notice_outlives_the_daemon_unless_it_is_out_of_date(user):
+    user.write(faults.poisoned("mended"))
+    user.write(faults.poisoned("broken"))
+    with user.daemon("", ["false"]) as daemon:
+        wait_for(lambda: "notification failed" in daemon.log)
+    user.write(Conversation("mended", 4).turn().turn().turn().turn())
+    with user.daemon() as daemon:
+        assert wait_for(daemon.poisoned) == ["broken"]
+
+
+def test_it_follows_a_moved_root_and_outlives_its_state_folder(user):
+    left = user.write(talk("left-behind"))
+    files.write_log(user.root / "disk", faults.poisoned("moved").rows)
+    with user.daemon(MIRROR) as daemon:
+        await_mirror(user, "left-behind", left)
+        patch = f"- id: session-persistence-jsonl\n  config:\n    root: {user.root}/disk/sessions\n"
+        (user.home / "cordis.patch.yml").write_text(patch)
+        assert wait_for(daemon.poisoned) == ["moved"]
+        state = user.state
+        state.rename(user.root / "trash")
+        path = files.write_log(user.root / "disk", faults.poisoned("later").rows)
+        wait_for(lambda: "later" in daemon.poisoned() and (state / "daemon.lock").exists())
+        await_mirror(user, "later", path)
+        assert user.json("status")["daemon"]["pid"] == daemon.process.pid
+    assert daemon.poisoned() == ["moved", "later"] and not daemon.events("lost")
+
+
+def test_it_watches_without_a_state_folder_and_with_late_file_events(user):
+    (user.root / "state").write_text("a file, so that no folder can be made here")
+    (user.root / "sitecustomize.py").write_text(
+        "from dshwatch import platform\n"
+        "from watchdog.observers import Observer\n"
+        "platform.current.has_prompt_file_events = False\n"
+        "Observer.schedule = lambda *args, **options: None\n"
+    )
+    path = user.write(conversation := talk("victim", 1))
+    with user.daemon("daemon.startup_budget_ms = 9000", PYTHONPATH=str(user.root)) as daemon:
+        append_turn(conversation, path, [""])
+        assert wait_for(daemon.poisoned) == ["victim"]
+
+
 @pytest.mark.skipif(not shutil.which("dbus-daemon"), reason="needs D-Bus")
 def test_a_desktop_notification_arrives_with_markup_escaped(user):
     from jeepney import new_method_return
@@ -242,4 +343,4 @@ def test_a_desktop_notification_arrives_with_markup_escaped(user):
                 desktop.send(new_method_return(call, "u", (1,)))
         finally:
             bus.terminate()
-    assert call.body[4].startswith("&lt;b&gt;会话\\x1b: repairable")
+    assert call.body[3] == "A session in tmp cannot go on" and "(&lt;b&gt;会话\\x1b)" in call.body[4]

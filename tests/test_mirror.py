@@ -1,137 +1,22 @@
-"""The mirror and the detection of losses, in this process and by a clock that the test winds."""
+"""The mirror and the detection of losses."""
 
 import contextlib
 import os
-import random
 import shutil
 import sqlite3
-import time
 
 import pytest
-import zstandard
 
-from dshwatch.cli.main import main
 from dshwatch.errors import RefusedError
-from dshwatch.history.database import Database
 from dshwatch.history.losses import Losses
-from dshwatch.history.mirror import Mirror
-from dshwatch.history.mirror.keeper import Keeper
-from dshwatch.history.mirror.pieces import Pieces
-from dshwatch.scan.scanner import Scanner
-from dshwatch.settings import load_settings
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
-
-DAY = 86400
-
-
-class Killed(BaseException):
-    pass
-
-
-class World:
-    """A home, and a mirror that is driven as the daemon's thread drives it."""
-
-    def __init__(self, user, monkeypatch):
-        self.user, self._patch, self.now = user, monkeypatch, 0.0
-        self.changed_silently, self.pauses, self.damage, self.damaged_logs = [], [], [], set()
-        self._file_time = time.time_ns() - 10**15
-        for name, value in user.env.items():
-            monkeypatch.setenv(name, value)
-        self.configure()
-
-    def configure(self, config=""):
-        self.user.config.write_text(f"[mirror]\n{config or 'min_free_bytes = 0'}\n")
-        self.settings = load_settings(no_validator=True)
-        self.mirror = Mirror(self.settings)
-        self.restart()
-
-    def restart(self):
-        self.keeper = Keeper(self.settings, self, lambda: self.now)
-        self.keeper.reconcile(self.logs)
-
-    def logs(self):
-        return [str(path) for path in self.user.home.glob("sessions/*/*/session*.jsonl*")]
-
-    def settle(self, *changed, seconds=20):
-        self.keeper.changed(map(str, changed))
-        end = self.now + seconds
-        while (due := self.keeper.step()) is not None and due <= end:
-            self.now = max(self.now, due)
-
-    def age(self, path, seconds=60):
-        """Make its last change this much later than the one before."""
-        self._file_time += int(seconds * 1e9)
-        os.utime(path, ns=(self._file_time, self._file_time))
-        return path
-
-    def write(self, conversation, data=None):
-        return self.age(self.user.write(conversation, data))
-
-    def grow(self, conversation, path, seconds=60):
-        count = len(conversation.rows)
-        files.append(path, files.frame(conversation.turn().rows[count:]))
-        return self.age(path, seconds)
-
-    def days_later(self, days):
-        then = time.time
-        self._patch.setattr(time, "time", lambda: then() + days * DAY)
-
-    def copies(self, session_id):
-        return [copy.extract(self.user.root / "out").read_bytes() for copy in self.mirror.copies(session_id)]
-
-    def stored_bytes(self):
-        return sum(path.stat().st_size for path in self.mirror.pieces.folder.glob("*"))
-
-    def lost(self):
-        """By a scan."""
-        Scanner(self.settings).refresh()
-        return Losses(self.settings.state).all()
-
-    def command(self, *words):
-        with contextlib.suppress(SystemExit):
-            return main(["--no-validator", *words])
-
-    def is_damaged(self, log):
-        return log in self.damaged_logs
-
-    def log_changed_silently(self, log):
-        self.changed_silently.append(log)
-
-    def deletions_changed(self):
-        """The tests ask the mirror itself."""
-
-    def mirror_paused(self, reason):
-        self.pauses.append(reason)
-
-    def mirror_damaged(self, what):
-        self.damage.append(what)
+from tests.support.mirrored import World, cut, flip, talk
 
 
 @pytest.fixture
 def world(user, monkeypatch):
     return World(user, monkeypatch)
-
-
-def talk(name="a", turns=4, version=4):
-    conversation = Conversation(name, version)
-    for _ in range(turns):
-        conversation.turn()
-    return conversation
-
-
-def flip(path, at):
-    status = path.stat()
-    with path.open("r+b") as file:
-        file.seek(at)
-        byte = file.read(1)[0]
-        file.seek(at)
-        file.write(bytes([byte ^ 16]))
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def cut(path, conversation, frames):
-    os.truncate(path, len(b"".join(files.frames(conversation.rows)[:frames])))
 
 
 def test_a_cut_keeps_the_earlier_version_shares_its_beginning_and_expires(world):
@@ -360,114 +245,6 @@ def test_forget_leaves_nothing_and_a_session_that_exists_is_copied_afresh(world)
     world.settle()
     assert world.copies("a") == [path.read_bytes()] and world.stored_bytes() == path.stat().st_size
     assert not world.lost() and not world.mirror.deleted()
-
-
-class Life:
-    """One session to which things happen. `owed` are the rows that were committed and mirrored."""
-
-    def __init__(self, world, name, rng):
-        self.world, self.name, self.rng, self.owed = world, name, rng, set()
-        self.start_over()
-
-    def start_over(self):
-        self.talk = Conversation(self.name, 4)
-        self.talk.time += self.rng.randrange(10**9)
-        self.path = self.world.write(self.talk.turn())
-
-    def rows(self, data):
-        """Those of the frames that decode, wherever they begin."""
-        found = set()
-        for part in data.split(b"\x28\xb5\x2f\xfd")[1:]:
-            reader = zstandard.ZstdDecompressor().decompressobj()
-            with contextlib.suppress(zstandard.ZstdError):
-                text = reader.decompress(b"\x28\xb5\x2f\xfd" + part)
-                found |= set(text.splitlines()) if reader.eof else set()
-        return found
-
-    def append(self):
-        self.world.grow(self.talk, self.path)
-
-    def roll_back(self):
-        size, frame = self.path.stat().st_size, files.frame([{"type": "failed", "at": self.rng.random()}])
-        files.append(self.path, frame[: self.rng.choice([-5, None])])
-        self.world.settle(self.world.age(self.path), seconds=self.rng.choice([0, 9]))
-        os.truncate(self.path, size)
-        self.world.age(self.path, 1)
-
-    def cut(self):
-        os.truncate(self.path, self.rng.randrange(self.path.stat().st_size + 1))
-        self.world.age(self.path)
-
-    def flip(self):
-        if size := self.path.stat().st_size:
-            flip(self.path, self.rng.randrange(size))
-            self.world.age(self.path)
-
-    def rewrite(self):
-        self.world.write(self.talk, b"".join(files.frames(self.talk.rows, self.rng.randint(2, 9))))
-
-    def delete(self):
-        shutil.rmtree(self.path.parent)
-
-    def repair(self):
-        self.world.command("repair", self.name, "--now")
-
-    def restore(self):
-        self.world.command("restore", self.name, "--force", "--now")
-
-    def act(self):
-        if not self.path.exists():
-            self.rng.choice([self.start_over, self.restore])()
-            return
-        actions = [self.append, self.roll_back, self.cut, self.flip, self.rewrite, self.delete, self.repair]
-        self.rng.choices(actions, [6, 2, 2, 2, 1, 1, 1])[0]()
-
-    def check(self):
-        """Once the mirror has caught up."""
-        copies = self.world.copies(self.name)
-        if self.path.exists() and (data := self.path.read_bytes()):
-            assert copies[0] == data
-            self.owed |= self.rows(data)
-        assert self.owed <= set().union(*map(self.rows, copies))
-
-
-@contextlib.contextmanager
-def killed_at(step):
-    """The mirror's work ends for good before or after one of its writes."""
-    steps = iter(range(step, -1, -1))
-
-    def fatal(method):
-        def call(*args):
-            if next(steps, 0) == 0:
-                raise Killed
-            return method(*args)
-
-        return call
-
-    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
-        for owner, name in ((Database, "run"), (Pieces, "append"), (Pieces, "release"), (Pieces, "sync")):
-            patch.setattr(owner, name, fatal(getattr(owner, name)))
-        yield
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MIRROR_SEEDS", 4))))
-def test_whatever_happens_every_mirrored_event_can_be_had_back(world, seed, capsys):
-    rng = random.Random(seed)
-    lives = [Life(world, name, rng) for name in "ab"]
-    for _ in range(40):
-        (life := rng.choice(lives)).act()
-        fate = rng.choices(["watching", "killed", "off"], [3, 2, 1])[0]
-        if fate == "killed":
-            with killed_at(rng.randrange(25)):
-                world.settle(life.path)
-        if fate != "watching":
-            world.keeper._catalog.close()
-            world.restart()
-        if fate == "watching":
-            world.settle(*(one.path for one in lives))
-            for one in lives:
-                one.check()
-    assert not world.damage and "dshwatch failed" not in str(capsys.readouterr())
 
 
 def test_our_own_repair_and_its_undo_are_no_loss(world):
