@@ -22,7 +22,7 @@ MIRROR = "mirror.min_free_bytes = 0"
 
 def await_mirror(user, session_id, path):
     def mirrored():
-        pieces = user.state.glob(f"mirror/logs/{session_id}-*")
+        pieces = user.state.glob(f"mirror/logs/{session_id}-????????+*")
         return sum(piece.stat().st_size for piece in pieces) == path.stat().st_size
 
     wait_for(mirrored)
@@ -37,12 +37,17 @@ def append_turn(conversation, path, call_ids=("fine",)):
     files.append(path, files.frame(conversation.turn(call_ids).rows[count:]))
 
 
+def refuse(conversation):
+    error = {"message": "Content Exists Risk", "code": "INVALID_REQUEST", "status": 400}
+    return conversation.open_turn().close_turn({"kind": "error", "error": error})
+
+
 def settle(user, daemon):
-    """Wait until the daemon has dealt with all that came before, by poisoning one more session."""
+    """Wait until the daemon has dealt with all that came before, by adding a session that is stuck."""
     name = f"marker-{time.monotonic_ns()}"
-    user.write(faults.holed(name))
-    wait_for(lambda: name in daemon.poisoned())
-    return [one for one in daemon.poisoned() if not one.startswith("marker-")]
+    user.write(refuse(refuse(talk(name, 1))))
+    wait_for(lambda: any(name in ids for ids in told(daemon, "stuck")))
+    return daemon.poisoned()
 
 
 def test_a_poisoned_session_is_announced_and_queued_once_without_its_text(user):
@@ -84,10 +89,10 @@ def test_an_append_costs_only_its_frames_and_a_restart_reads_no_unchanged_log(us
     def bytes_read(daemon):
         return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
 
-    with user.daemon() as daemon:
+    with user.daemon(f"{MIRROR}\ndaemon.startup_budget_ms = 9000") as daemon:
         append_turn(conversation, path)
         settle(user, daemon)
-        time.sleep(1.5)
+        await_mirror(user, "big", path)
         before = bytes_read(daemon)
         append_turn(conversation, path)
         settle(user, daemon)
@@ -272,14 +277,12 @@ def test_cuts_and_deletions_are_told_once_and_forget_holds_while_it_runs(user):
 
 def test_a_stuck_session_is_told_once_without_the_providers_words(user):
     path = user.write(conversation := talk("stuck", 1))
-    error = {"message": "Content Exists Risk", "code": "INVALID_REQUEST", "status": 400}
     with user.daemon() as daemon:
         for _ in range(4):
             count = len(conversation.rows)
-            conversation.open_turn().close_turn({"kind": "error", "error": error})
-            files.append(path, files.frame(conversation.rows[count:]))
+            files.append(path, files.frame(refuse(conversation).rows[count:]))
             settle(user, daemon)
-        assert told(daemon, "stuck") == [["stuck"]]
+        assert sum("stuck" in ids for ids in told(daemon, "stuck")) == 1
         assert "Risk" not in daemon.log + daemon.notes.read_text()
 
 

@@ -80,9 +80,9 @@ class News:
         checks = [check for check in session.checks if check.broken]
         return self._about(topic, BROKEN + folder, session, checks, step, level, remark)
 
-    def lost(self, folder: str, session: Session, check: Check, noticed: int) -> Item:
+    def lost(self, session_id: str, session: Session, check: Check, noticed: int) -> Item:
         step = self._quit_and_run(*check.fix[1:]) if check.fix else self._run("show", session.id)
-        return self._about("cut", LOST + folder, session, [check], step, noticed)
+        return self._about("cut", LOST + session_id, session, [check], step, noticed)
 
     def stuck(self, folder: str, session: Session, check: Check) -> Item:
         return self._about("stuck", STUCK + folder, session, [check], self._run("show", session.id))

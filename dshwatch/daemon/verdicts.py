@@ -42,11 +42,13 @@ class Verdicts:
         scanner, live = self._scanner, []
         scanner.renew_harness()
         known = self._severities.keys() | {
-            one for kind in (BROKEN, LOST, STUCK) for one in self._announcer.subjects(kind)
+            one for kind in (BROKEN, STUCK) for one in self._announcer.subjects(kind)
         }
         for gone in known - scanner.listing.folders.keys():
             self.on_gone(gone)
         offers, losses = [], scanner.detector.losses.all()
+        for ended in self._announcer.subjects(LOST) - losses.keys():
+            self._announcer.take_back(LOST + ended)
         for folder in scanner.listing.folders.values():
             if (entry := scanner.entries.get(folder.log)) and folder.log not in skip:
                 if is_live := activity.is_live(folder, entry.stamp):
@@ -69,7 +71,7 @@ class Verdicts:
         self._jobs.offer(self._judge(folder, live=True, lost=True, prompt=appended))
 
     def on_gone(self, folder: str) -> None:
-        for kind in (BROKEN, LOST, STUCK):
+        for kind in (BROKEN, STUCK):
             self._announcer.take_back(kind + folder)
         self._severities.pop(folder, None)
         self._asked.pop(folder, None)
@@ -125,11 +127,11 @@ class Verdicts:
         else:
             announcer.take_back(STUCK + path)
         if "lost" not in by_event:
-            announcer.take_back(LOST + path)
+            announcer.take_back(LOST + folder.id)
         elif not (queued and any(check.problem.content_gone for check in session.checks)):
             losses = self._scanner.detector.losses.of(folder.id)  # unless the queued repair brings it back
             noticed = max((loss.noticed for loss in losses if not loss.ended), default=0)
-            announcer.tell(news.lost(path, session, by_event["lost"], noticed))
+            announcer.tell(news.lost(folder.id, session, by_event["lost"], noticed))
 
     def on_store(self, partial: bool) -> None:
         """What a `partial` review does not mention may still be there."""

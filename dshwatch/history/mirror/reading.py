@@ -24,6 +24,7 @@ from dshwatch.settings import Settings
 from dshwatch.text import plural, size
 
 DAY = 86400
+_BRIEF_BYTES = 1_000_000
 
 
 class Deleted(Struct, frozen=True):
@@ -161,12 +162,17 @@ class Mirror:
         ]
 
     def deleted_briefly(self) -> list[Deleted]:
-        """Those that the daemon has found gone for good, with only what the first bytes of each tell."""
+        """Those that the daemon has found gone for good. Of many or long logs, only the header is read."""
         with self._reading():
             if not self.catalog.read("SELECT 1 FROM versions WHERE state = 'deleted' LIMIT 1"):
                 return []
-        versions = self.missing(walk(self.settings.home.sessions)).values()
-        return [self._deleted(one, one.summary or self._from_header(one)) for one in versions if one.ended]
+        found, budget = [], _BRIEF_BYTES
+        for version in self.missing(walk(self.settings.home.sessions)).values():
+            if version.ended:
+                budget -= 0 if version.summary else version.size + _BRIEF_BYTES // 20
+                summary = version.summary or (self._summarise(version) if budget > 0 else None)
+                found.append(self._deleted(version, summary or self._from_header(version)))
+        return found
 
     def _from_header(self, version: Version) -> Summary:
         from dshwatch.logs.read import raw_lines
