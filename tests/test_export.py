@@ -4,6 +4,7 @@ import html.parser
 import json
 import os
 import re
+import shutil
 
 import pytest
 import zstandard
@@ -15,8 +16,9 @@ from dshwatch.transcript import prose
 from dshwatch.transcript.export import Export
 from dshwatch.transcript.pages import Pages
 from dshwatch.transcript.reading import read_whole
-from tests.support import features, files
+from tests.support import faults, features, files
 from tests.support.conversation import FRESH, Conversation, text
+from tests.support.mirrored import mirror_now
 
 MARKUP = '<script>alert(1)</script><img src="http://127.0.0.1:9/x"> ![x](http://127.0.0.1:9/x)'
 VIEWER = MarkdownIt("commonmark", {"html": True}).enable("table")
@@ -198,3 +200,34 @@ def test_pages_follow_a_log_that_grows_and_shrinks(tmp_path):
     assert c.asked in [shown.entry.seq for shown in pages.page(pages.number_of(c.asked))]
     os.truncate(path, 5000)
     assert agree() and pages.pages_with_gaps == [1]
+
+
+def test_the_command_exports_a_refused_log_and_says_what_is_missing(user):
+    conversation = faults.holed()
+    conversation.say("```\n<img src=x> \x1b[2J")
+    conversation.find("session/title")["data"]["title"] = "<b>\x1b]0;x\x07"
+    user.write(conversation)
+    done = user.run("export", "victim", expect=0)
+    assert all(mark in done.stdout for mark in files.marks(conversation.rows))
+    assert "are missing" in done.stdout and "missing" in done.stderr and "\x1b" not in done.stdout
+    assert active_parts(VIEWER.render(done.stdout)) == []
+    last = json.loads(user.run("export", "victim", "--format", "jsonl").stdout.splitlines()[-1])
+    assert last["text"] == "```\n<img src=x> \x1b[2J"
+    assert last.keys() >= {"role", "seq", "time", "source", "replaces", "content", "text"}
+    user.run("export", "victim", "-o", user.home / "sessions/--tmp--/copy.jsonl", expect=2)
+    user.run("export", "victim", "-o", page := user.root / "page.html", expect=0)
+    user.run("export", "victim", "-o", page, expect=2)
+    assert page.read_text().startswith("<!doctype html>") and page.stat().st_mode & 0o077 == 0
+
+
+def test_a_diverged_copy_and_a_deleted_session_are_exported(user):
+    deleted = user.write(Conversation("deleted", 4).open_turn("only in the mirror").finish())
+    mirror_now(user)
+    shutil.rmtree(deleted.parent)
+    assert "only in the mirror" in user.run("export", "deleted", expect=0).stdout
+    assert not list(user.state.glob("scratch/*"))
+    twin = files.log_path(user.home, Conversation("s", 4).header, "--other--")
+    twin.parent.mkdir(parents=True)
+    user.write(Conversation("s", 4).open_turn("the other way").finish()).rename(twin)
+    user.write(Conversation("s", 4).open_turn("one way").finish())
+    assert "the other way" in user.run("export", twin, expect=0).stdout

@@ -22,7 +22,7 @@ _LABELS = {
     "restore force": "Restore, and discard the newer work",
     "undo": "Undo",
     "undo force": "Undo, and discard the newer work",
-    "hide": "Hide the message",
+    "hide": "Hide from the model",
     "hide from-turn": "Hide all from this turn on",
     "rebind folder": "Point to the right folder",
     "rebind preset": "Use another preset",

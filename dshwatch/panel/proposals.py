@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from dshwatch.api import actions, cache, checkpoints, going_back, history, rebind, requests, running
+from dshwatch.api import actions, cache, checkpoints, going_back, hiding, history, rebind, requests, running
 from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.errors import DshwatchError, UsageError, explain
 from dshwatch.jobs.intents import Job
@@ -83,7 +83,11 @@ def _salvage(settings: Settings, asked: Asked) -> Proposal:
 def _hide(settings: Settings, asked: Asked) -> Proposal:
     name, *seqs = asked.of or [""]
     turn = _number(asked.options["from-turn"]) if "from-turn" in asked.options else None
-    return _of_request(requests.hide(Diagnosis(settings), name, list(map(_number, seqs)), turn))
+    proposal = _of_request(hiding.hide(Diagnosis(settings), name, list(map(_number, seqs)), turn))
+    if "turn" in asked.options:
+        rest = Asked("hide", [name], {"from-turn": asked.options["turn"]})
+        proposal.alternatives.append(Button(label_of(rest), rest))
+    return proposal
 
 
 def _restore(settings: Settings, asked: Asked) -> Proposal:

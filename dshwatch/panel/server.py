@@ -38,7 +38,10 @@ def serve(
     announce: Callable[[str], None] = print,
     idle_seconds: float = IDLE_SECONDS,
 ) -> None:
-    """`announce` is given the address, token included. Returns once no page was open for a while."""
+    """Returns once no page was open for a while, and the process is then to end.
+
+    `announce` is given the address, token included.
+    """
     last_used, visited = time.monotonic(), False
 
     def admitted() -> None:
