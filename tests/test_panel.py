@@ -123,7 +123,7 @@ def test_a_repair_waits_for_the_harness_and_can_be_cancelled_and_undone(user, vi
         again = visitor.form("/confirm")
         visitor.confirm("Now quit the harness")
         assert "confirmed already" in visitor.open(*again) and user.files() == before
-    wait_for(lambda: "safe to start" in visitor.open("/queue"))
+    wait_for(lambda: "It is safe to start" in visitor.open("/queue"))
     assert "Backup before repair" in visitor.open("/session?id=victim") and "badge healthy" in visitor.page
     assert other.read_bytes() == before[other], "nobody asked for that job here"
     visitor.follow("Undo the last change")

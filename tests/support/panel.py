@@ -74,7 +74,7 @@ class Visitor:
         )
         return html.unescape(found[1]), {"key": found[2]}
 
-    def confirm(self, until="safe to start"):
+    def confirm(self, until="It is safe to start"):
         words = self.open(*self.form("/confirm"))
         return (
             words if until in words else wait_for(lambda: until in (now := self.open("/queue")) and now, 60)
