@@ -7,7 +7,7 @@ from werkzeug.exceptions import HTTPException
 from dshwatch import text
 from dshwatch.errors import DshwatchError, explain, own_failure
 from dshwatch.panel import wording
-from dshwatch.panel.context import Panel, own_address, page
+from dshwatch.panel.context import Panel, own_address, page, title_of
 from dshwatch.panel.guard import Guard
 from dshwatch.panel.looks import Looks, StillLookingError
 from dshwatch.panel.runner import Runner, RunState
@@ -17,7 +17,14 @@ from dshwatch.transcript import html
 
 _FILTERS = (
     *(text.plural, text.project_name, text.size),
-    *(wording.addressable, wording.copy_name, wording.day, wording.sentence, wording.when),
+    *(
+        wording.addressable,
+        wording.copy_name,
+        wording.day,
+        wording.sentence,
+        wording.full_sentence,
+        wording.when,
+    ),
 )
 
 
@@ -28,7 +35,7 @@ def create_app(settings: Settings, guard: Guard, looks: Looks, runner: Runner) -
     environment = html.configure(app.jinja_env)
     environment.loader = jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), html.LOADER])
     environment.filters.update({one.__name__: one for one in _FILTERS})
-    environment.globals.update(form_key=guard.form_key)
+    environment.globals.update(form_key=guard.form_key, PURPOSES=wording.PURPOSES, title_of=title_of)
     app.context_processor(lambda: {"here": own_address(request.full_path)})
     for views in (home, session, queue):
         app.register_blueprint(views.pages)

@@ -57,6 +57,12 @@ def address_of(session: Session, look: Look) -> str:
     return url_for("session.session", id=name_of(session, look))
 
 
+def title_of(session_id: str | None) -> str:
+    """As far as the last look knows it."""
+    look = panel().looks.latest()
+    return look.titles.get(session_id) or "" if look and session_id else ""
+
+
 def own_address(given: str | None) -> str:
     """A page of this panel to return to, whatever was given."""
     path = (given or "").removeprefix(request.host_url.rstrip("/"))

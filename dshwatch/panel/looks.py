@@ -31,6 +31,7 @@ class Look:
         self.report = self.diagnosis.report()
         ids = Counter(session.id for session in self.sessions)
         self.twins = {name for name, count in ids.items() if count > 1}
+        self.titles = {session.id: session.title for session in self.sessions}
         self.unwell = [session for session in self.sessions if session.severity != "healthy"]
         self.seconds = time.monotonic() - self.started
         self._searched: tuple[Filter, list[Session]] = Filter(), self.sessions

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from dshwatch.api import running
-from dshwatch.errors import DshwatchError, HarnessRunningError, explain
+from dshwatch.errors import DshwatchError, explain
+from dshwatch.home.activity import Activity
 from dshwatch.jobs.intents import Job
 from dshwatch.settings import Settings
 
@@ -50,17 +51,14 @@ class Runner:
     def run(self) -> None:
         self.wanted.clear()
         try:
-            try:
-                self._run(wait=False)
-            except HarnessRunningError:
-                self._run(wait=True)
+            self._run()
         except (DshwatchError, OSError) as error:
             self._error = explain(error)
         finally:
             self._obstacle = ""
             self._changed()
 
-    def _run(self, wait: bool) -> None:
+    def _run(self) -> None:
         def waiting(obstacle: str) -> None:
             self._obstacle = obstacle
 
@@ -73,8 +71,9 @@ class Runner:
             lambda _: self._changed(),
             set(self._asked),
             waiting=waiting,
-            wait_for_harness=wait,
+            wait_for_harness=True,
             keep_waiting=lambda: not self.wanted.is_set() and bool(self.state().pending),
             progress=progress,
-            unwatched=wait,  # whoever went to quit the harness may have left the page
+            # Whoever goes to quit the harness may leave the page.
+            unwatched=bool(Activity(self._settings.home).processes),
         )

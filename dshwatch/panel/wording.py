@@ -12,6 +12,18 @@ _COPIES = {
     "quarantine": "Set aside from the store",
     "foreign": "Made by another tool",
 }
+PURPOSES = {
+    "repair": "It mends what the harness refuses, and checks that every message is still there.",
+    "salvage": "It keeps all that can still be read, and closes the gaps so that the session opens again. "
+    "What is missing stays missing.",
+    "hide": "It takes messages out of the model's sight. They stay in the log, and in exports.",
+    "restore": "It brings a session back as a copy has it.",
+    "undo": "It puts back the files that an earlier job changed.",
+    "rebind": "It changes where sessions belong, and leaves their conversations as they are.",
+    "reclaim": "It frees space in the harness's cache, and leaves every conversation as it is.",
+    "run-pending": "It runs every job that is waiting.",
+}
+"""By verb, what its jobs are for."""
 _VERDICTS = {
     "healthy": "Nothing needs to be done",
     "warning": "This needs a look",
@@ -41,6 +53,10 @@ def sentence(text: str) -> str:
     """A first word that is a path, an id or our own name keeps its case."""
     first = text.partition(" ")[0].rstrip(":,")
     return text[0].upper() + text[1:] if first.isalpha() and first != "dshwatch" else text
+
+
+def full_sentence(text: str) -> str:
+    return sentence(text) + "." * text[-1:].isalnum()
 
 
 def addressable(text: str) -> str:

@@ -57,7 +57,7 @@ class Visitor:
         if response.status in (302, 303) or "Checking your sessions" in response.text:
             return self.open(response.getheader("Location", path))
         self.page, self.path = response.text, path
-        return " ".join(html.unescape(re.sub("<[^>]*>", "", self.page)).split())
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", self.page)).split())
 
     def link(self, label, nth=0):
         found = re.findall(rf'<a [^>]*href="([^"]+)"[^>]*>{re.escape(label)}</a>', self.page)

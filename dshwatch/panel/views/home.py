@@ -106,7 +106,6 @@ def backups() -> str:
         "backups.html",
         look=look,
         complaints=listed.complaints,
-        titles={session.id: session.title for session in look.sessions},
         copies=copies[(number - 1) * _COPIES_PER_PAGE : number * _COPIES_PER_PAGE],
         number=number,
         count=count,

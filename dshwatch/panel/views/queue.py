@@ -28,11 +28,8 @@ def propose(verb: str) -> str:
         shared.proposals[ticket := secrets.token_hex(8)] = proposal, back
         if len(shared.proposals) > _MOST_PROPOSALS:
             shared.proposals.popitem(last=False)
-    look = shared.looks.latest()
-    subject = next((one.title for one in (look.sessions if look else ()) if [one.id] == asked.of[:1]), "")
     return page(
         "confirm.html",
-        subject=subject,
         asked=asked,
         proposal=proposal,
         ticket=ticket,
