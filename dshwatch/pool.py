@@ -1,5 +1,6 @@
 """Spreads work on many files over every core, when there is enough of it to pay for the processes."""
 
+import gc
 import os
 import signal
 import threading
@@ -11,6 +12,15 @@ from dshwatch.errors import DshwatchError
 T = TypeVar("T")
 _PER_FILE = 4000
 """What opening one more file costs, in bytes."""
+_MAX_WORKERS = 32
+_SPAWN_COST = 8
+"""How many times more work it takes to pay for a worker that starts afresh than for one that is forked."""
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.freeze()  # collecting would copy every page that it shares with its parent
+    gc.set_threshold(50_000)
 
 
 def _run(work: Callable[[str], T], paths: list[str]) -> list[tuple[str, T]]:
@@ -21,11 +31,16 @@ def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) 
     """Results in any order. Up to `worthwhile` bytes, all stays in this process."""
     total = sum(sizes.values()) + _PER_FILE * len(sizes)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores, len(sizes), 2 * total // worthwhile)
+    workers = min(cores, len(sizes), 2 * total // worthwhile, _MAX_WORKERS)
+    if workers > 1:
+        import multiprocessing
+
+        context = multiprocessing.get_context("spawn" if threading.active_count() > 1 else None)
+        if context.get_start_method() != "fork":
+            workers = min(workers, 2 * total // (worthwhile * _SPAWN_COST))
     if workers < 2:
         yield from ((path, work(path)) for path in sizes)
         return
-    import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
     batches: list[list[str]] = []
@@ -36,8 +51,7 @@ def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) 
             room = total // (workers * 32)
         batches[-1].append(path)
         room -= sizes[path] + _PER_FILE
-    context = multiprocessing.get_context("spawn" if threading.active_count() > 1 else None)
-    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    pool = ProcessPoolExecutor(workers, context, _start_worker)
     try:
         for done in as_completed([pool.submit(_run, work, batch) for batch in batches]):
             yield from done.result()

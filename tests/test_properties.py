@@ -19,7 +19,6 @@ from dshwatch.logs.follow import Follower, check_file
 from dshwatch.logs.read import source_of
 from dshwatch.repair.engine.case import Case
 from dshwatch.repair.engine.draft import Draft
-from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.engine.planner import check_in_memory, plan
 from tests.support import faults, features, files, mutants
 from tests.support.conversation import Conversation
@@ -129,7 +128,7 @@ def test_any_mix_of_faults_is_repaired_with_every_message_kept_unless_one_is_blo
     assert bool(result.obstacle) == bool(injected & faults.BLOCKED.keys())
     if result.obstacle:
         assert result.draft is None
-        result = plan(source_of(path), check_file(path), "s", salvage=Hints())
+        result = plan(source_of(path), check_file(path), "s", salvage=True)
     if injected:
         assert check_in_memory(result.draft, version).faults == []
         assert files.marks([line.row for line in result.draft()]) == files.marks(conversation.rows)

@@ -127,10 +127,11 @@ class _Rows:
                 if self._bad_rows < MAX_BAD_ROWS:
                     continue
                 break
-            if row.seq == ledger.seq + 1:
-                ledger.seq += 1
+            seq = row.seq
+            if seq - ledger.seq == 1:
+                ledger.seq = seq
             else:
-                self._jump(row.seq)
+                self._jump(seq)
                 if self._bad_rows >= MAX_BAD_ROWS:
                     break
             for handle in handlers[row.type]:

@@ -97,8 +97,10 @@ class Format:
             rows["assistant/chunk"] = rows["assistant/chunk"].plus(
                 surfaceOp=MAYBE, sourceEventSeqs=_CITATIONS
             )
+            # One class for texts and for reasoning lets the interpreter specialise the rule that reads both.
+            payloads = {run: run.plus(**common.IN_STEP) for run in common.RUNS.values()}
             for kind, run in common.RUNS.items():
-                packed = Exact(seq=COUNT, time=INTEGER, data=run.plus(**common.IN_STEP))
+                packed = Exact(seq=COUNT, time=INTEGER, data=payloads[run])
                 rows[kind] = packed.stored_as(seq="seq0", time="time0")
         else:
             rows["assistant/message"] = rows["assistant/message"].plus(

@@ -12,8 +12,8 @@ _INTRODUCTION = f"""\
 # Problems
 
 Search this page for a few words of the error that the harness shows, or for the code that dshwatch reports.
-The errors are those of release {REFERENCE_RELEASE}, without their numbers and ids. The [glossary](glossary.md)
-explains the terms. The page is generated from `dshwatch/problems/`.
+The errors are those of release {REFERENCE_RELEASE}, without their numbers and ids. The
+[glossary](glossary.md) explains the terms. The page is generated from `dshwatch/problems/`.
 
 A fault is `repairable` if the repairs below, or a copy of the log, clear all the faults of that log, and
 otherwise `blocked`: see [repairs](repairs.md).

@@ -11,7 +11,7 @@ OF_LOGS = [
         Code.FRAME_DAMAGED,
         "fault",
         _ALL,
-        "Part of the file is damaged, and what was written there cannot be read.",
+        "Part of the file is damaged.",
         "corrupt Zstandard session log: invalid frame magic / frame at byte N failed validation",
         content_gone=True,
         shows_on_load=False,
@@ -74,7 +74,7 @@ OF_LOGS = [
         Code.SEQ_GAP,
         "fault",
         _ALL,
-        "The numbering of its rows jumps: some are missing, or two programs wrote to it at once.",
+        "Part of the conversation is missing, or two windows wrote to it at once.",
         "has seq gap (expected N, got M) / seq gap in committed region",
         "Drop repeated rows, and those that the harness added after a supposed crash. "
         "Titles, settings and plugin records that collide get new numbers.",

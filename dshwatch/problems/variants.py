@@ -111,7 +111,7 @@ class Variant(StrEnum):
     )
     HEADER_UNDECODABLE = Way(Code.HEADER_INVALID, "its first line is in the damaged part", content_gone=True)
     SEQS_SKIPPED = Way(Code.SEQ_GAP, "rows are missing", "has seq gap")
-    SEQS_REUSED = Way(Code.SEQ_GAP, "numbers are used twice", "has seq gap", content_gone=False)
+    SEQS_REUSED = Way(Code.SEQ_GAP, "two rows claim the same place", "has seq gap", content_gone=False)
     # Shapes
     HISTORICAL_TYPE = Way(
         Code.V0_UNKNOWN_EVENT_TYPE,

@@ -56,11 +56,12 @@ class RuleBook:
             kind: [] for kind in format_of(ledger.traits.version).rows.variants
         }
         self._related: set[str] = set()
-        for rules in self._rules:
-            for kind, handle in rules.handlers().items():
+        for at, rules in enumerate(self._rules):
+            table = rules.handlers()
+            for kind, handle in table.items():
                 self.handlers.setdefault(kind, []).append(handle)
-                if rules in relating:
-                    self._related.add(kind)
+            if at < len(relating):
+                self._related.update(table)
 
     def relates(self, kind: str) -> bool:
         """Whether other rows are judged by what a row of this type holds."""
@@ -87,10 +88,10 @@ class RuleBook:
                 handle(row)
 
     def rest(self, last: Row) -> None:
-        """No more rows are coming for now."""
+        """A batch of rows has been fed."""
         if last is not None and last.time:
             self._time = last.time
-        self._refusals.drop_bodies()
+        self._refusals.drop_bodies(beyond=8)
 
     def fill(self, outcome: Outcome, whole: bool) -> None:
         """Add what the rows came to. Unless the `whole` log was read, nothing follows from where it ends."""

@@ -10,7 +10,6 @@ from dshwatch import jsontext
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.check.rules.calls import result_body
-from dshwatch.check.rules.content import has_lone_surrogate
 from dshwatch.check.rules.surface import Surface
 from dshwatch.check.rules.turns import Turns
 from dshwatch.problems.findings import Outcome, Refusal
@@ -55,7 +54,7 @@ def _is_bad_call(block: Row) -> bool:
 def _summary(row: Row, blocks: list[Row]) -> _Unsent:
     types = {block.type for block in blocks if type(block.type) is str}
     texts = [text for block in blocks if type(text := getattr(block, "text", None)) is str]
-    flawed = any("\0" in text or has_lone_surrogate(text) for text in texts)
+    flawed = any("\0" in text for text in texts)
     says = any(block.type == "text" and str(block.text).strip() for block in blocks)
     size = sum(map(len, texts))
     if row.type == "assistant/message":
@@ -80,7 +79,7 @@ class Refusals(Rules):
         surface.on_change.append(self._changed)
         self._rows: list[Row] = []
         self._unsent: list[_Unsent] = []
-        """Together, the last reply and the messages since. Whole rows are kept only while more are coming."""
+        """Together, the last reply and the messages since. Whole rows are kept only between verdicts."""
         self._ends: list[int] = []
         self._error = self._error_before_hide = ""
         self._too_long = self._untried = False
@@ -107,7 +106,9 @@ class Refusals(Rules):
             return False
         return any(str(getattr(block, "text", "")).startswith(HIDDEN_TEXT) for block in self._blocks(row)[:1])
 
-    def drop_bodies(self) -> None:
+    def drop_bodies(self, beyond: int = 0) -> None:
+        if len(self._rows) <= beyond:
+            return
         self._unsent += [_summary(row, self._blocks(row)) for row in self._rows if not self._is_hide(row)]
         self._rows.clear()
 
@@ -150,6 +151,7 @@ class Refusals(Rules):
         )
 
     def describe(self, outcome: Outcome) -> None:
+        self.drop_bodies()
         if not self._ends or self._untried:
             return
         shown = [at for at in range(self._held) if self._surface.index(self._unsent[at].seq) is not None]

@@ -34,9 +34,11 @@ class RecordedStreams(Rules):
                 continue
             chunk = record.chunk
             chunks.append(chunk)
-            if chunk.type not in ("usage", "finish"):
-                indexes[chunk.index if type(chunk.index) is int else block_key(chunk.index)] = None
-                if chunk.type == "block-start" and chunk.blockType == "tool-result":
+            kind = chunk.type
+            if kind not in ("usage", "finish"):
+                index = chunk.index
+                indexes[index if type(index) is int else block_key(index)] = None
+                if kind == "block-start" and chunk.blockType == "tool-result":
                     self.report(Variant.RETIRED_BLOCK, upgrade_only=True)
         if row.type == "assistant/attempt":
             self._check_usage(chunks)
@@ -102,32 +104,35 @@ class ChunkRows(Rules):
             self._abandon(row)
             self._turn, self._step, self._first_edge = data.turn, data.step, len(self._edges)
         self._edges.append(row.seq)
+        self._next = row.seq
 
     def _run(self, row: Row) -> None:
-        data = row.data
-        if row.seq != self._next or data.step != self._step or data.turn != self._turn:
+        data, ledger = row.data, self.ledger
+        if ledger.seq != self._next or data.step != self._step or data.turn != self._turn:
             self._branch(row)
-        width = len(data.texts)
-        self.ledger.seq += width - 1
-        self._next = row.seq + width
+        gaps = len(data.texts) - 1
+        ledger.seq += gaps
+        self._next = ledger.seq + 1
         self._rows.append(row)
         self._indexes[data.index] = None
         self._packed_rows += 1
-        if len(data.dt) + 1 != width:
-            self.report(Variant.UNEVEN_ROW, at=(self.ledger.row, row.seq))
+        if len(data.dt) != gaps:
+            self.report(Variant.UNEVEN_ROW, at=(ledger.row, row.seq))
 
     def _chunk(self, row: Row) -> None:
         data = row.data
         if row.seq != self._next or data.step != self._step or data.turn != self._turn:
             self._branch(row)
-        self._next = row.seq + 1
+        self._next += 1
         self._rows.append(row)
         chunk = data.chunk
         self._chunks.append(chunk)
-        if chunk.type == "finish":
+        kind = chunk.type
+        if kind == "finish":
             self._step = 0
-        elif chunk.type != "usage":
-            self._indexes[chunk.index if type(chunk.index) is int else block_key(chunk.index)] = None
+        elif kind != "usage":
+            index = chunk.index
+            self._indexes[index if type(index) is int else block_key(index)] = None
 
     def _in_step(self) -> bool:
         last, turns = self._rows[-1], self._turns

@@ -122,13 +122,13 @@ class Surface(Rules):
             self._first_row = self.ledger.here
         if self._turns.step_seq < 0 and not self.traits.prompt_is_message:
             self.report(Variant.MESSAGE_BEFORE_STEP)
-        cited = row.sourceEventSeqs
-        if cited is UNSET or (row.type == "assistant/message" and self.traits.streams_as_rows):
+        seq, cited = row.seq, row.sourceEventSeqs
+        if cited is UNSET or (self.traits.streams_as_rows and row.type == "assistant/message"):
             cited = []
         else:
-            cited = self._checked(cited, row.seq)
+            cited = self._checked(cited, seq)
         if row.surfaceOp == "append":
-            self._append(row.seq, kind, mark)
+            self._append(seq, kind, mark)
         else:
             self._replace(row, kind, mark, cited)
             for tell in self.on_change:
