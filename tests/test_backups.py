@@ -1,4 +1,4 @@
-"""Backups, checkpoints, restore and undo."""
+"""Backups and checkpoints: making, listing, comparing and clearing them."""
 
 import json
 import shutil
@@ -7,8 +7,15 @@ import stat
 
 import pytest
 
-from tests.support import faults, files
+from dshwatch.history import audit, backups, manifest
+from tests.support import faults
 from tests.support.conversation import Conversation
+from tests.support.inside import Inside, grow
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 @pytest.fixture
@@ -20,8 +27,7 @@ def repaired(user):
     user.run("repair", "--all", "--now", expect=0)
 
     def carry_on():
-        count = len(conversation.rows)
-        files.append(path, files.frame(conversation.turn().rows[count:]))
+        grow(conversation, path)
 
     return path, original, carry_on
 
@@ -33,36 +39,6 @@ def test_restore_brings_back_the_exact_bytes_over_an_unreadable_log_and_backs_th
     assert path.read_bytes() == original
     user.run("undo", "--now", expect=0)
     assert path.read_bytes() == b"rubbish"
-
-
-@pytest.mark.parametrize("words", [("restore", "victim"), ("undo",)])
-@pytest.mark.parametrize("migrated", [False, True])
-def test_going_back_refuses_to_discard_newer_turns_unless_forced(user, words, migrated):
-    conversation = faults.poisoned(version=3)
-    path = user.write(conversation)
-    original, count = path.read_bytes(), len(conversation.rows)
-    user.run("repair", "--all", "--now", expect=0)
-    if migrated:
-        user.write(Conversation("victim", 4).turn().turn().turn())
-    else:
-        files.append(path, files.frame(conversation.turn().rows[count:]))
-    before = user.files()
-    assert "newer turns" in user.run(*words, "--now", expect=4).stdout
-    assert user.files() == before
-    user.run(*words, "--force", "--now", expect=0)
-    assert user.files() == {path: original}
-    user.run("undo", "--now", expect=0)
-    assert user.files() == before
-
-
-def test_a_deleted_conversation_is_listed_and_only_force_brings_it_back(user, repaired):
-    path, original, _ = repaired
-    shutil.rmtree(path.parent)
-    assert [one["deleted"] for one in user.json("backups", "list")["backups"]] == [True]
-    user.run("restore", "vic", "--now")
-    assert not path.parent.exists()
-    user.run("restore", "vic", "--force", "--now", expect=0)
-    assert path.read_bytes() == original
 
 
 def test_a_checkpoint_is_of_a_sound_log_made_once_and_compared(user, repaired):
@@ -102,7 +78,7 @@ def test_clear_asks_first_and_spares_checkpoints_unless_named(user, repaired):
 
     user.run("backups", "clear", expect=2)
     assert kinds() == ["repair", "checkpoint"]
-    user.run("backups", "clear", stdin=None, input="y\n", expect=0)
+    user.run("backups", "clear", input="y\n", expect=0)
     assert kinds() == ["checkpoint"]
     user.run("backups", "clear", checkpoint, "--yes", expect=0)
     assert kinds() == []
@@ -132,39 +108,48 @@ def test_state_is_private(user, repaired):
     assert stat.S_IMODE(user.state.stat().st_mode) == 0o700
 
 
-def test_state_of_format_1_opens_and_a_later_format_is_left_alone(user):
-    """The literal format, so that a change to it cannot go unnoticed."""
-    path = user.write(faults.poisoned())
-    user.run("scan")
-    job = {
-        "kind": "restore",
-        "target": str(path.parent),
-        "session": "victim",
-        "source": "20270101-000000-abcdef",
-    }
-    with sqlite3.connect(user.state / "jobs.db") as db:
-        db.executescript(
-            "CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, state TEXT, body BLOB);"
-            "CREATE UNIQUE INDEX one_each ON jobs (key) WHERE state = 'pending';"
-            "CREATE TABLE holds (target BLOB PRIMARY KEY, signature TEXT); PRAGMA user_version = 1"
-        )
-        db.execute(
-            "INSERT INTO jobs VALUES (7, 'key', 'pending', ?)", (json.dumps(job | {"force": True}).encode(),)
-        )
-    folder = user.state / "backups" / job["source"]
-    (folder / "0").mkdir(parents=True)
-    (folder / "0" / path.name).write_bytes(b"abc")
-    digest = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
-    saved = {"path": str(path), "stored": f"0/{path.name}", "sha256": digest, "size": 3, "mode": 384}
-    stamped = {"version": 1, "time": "2027-01-01T00:00:00.000000+00:00", "session": "victim", "job": 6}
-    (folder / "manifest.json").write_text(
-        json.dumps(stamped | {"id": job["source"], "reason": "repair", "files": [saved]})
-    )
-    (user.state / "audit.jsonl").write_text(
-        json.dumps(stamped | {"action": "repair", "outcome": "done", "message": "m"})
-    )
-    user.run("run-pending", expect=0)
-    assert path.read_bytes() == b"abc"
-    assert [record["job"] for record in user.json("audit")["records"]] == [6, 7]
-    db.execute("PRAGMA user_version = 2")
-    assert "newer dshwatch" in user.run("jobs", expect=4).stderr
+def test_clear_older_than_spares_the_recent_and_what_a_pending_job_needs(user, monkeypatch):
+    for name in ("old", "new"):
+        user.write(faults.poisoned(name))
+        user.run("repair", name, "--now", expect=0)
+    path = min(user.state.glob("backups/*/manifest.json"))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"time": "2020-01-01T00:00:00+00:00"}))
+    user.run("restore", "old", expect=0)
+    assert "pending job" in user.run("backups", "clear", "--older-than", "30d", "--yes", expect=4).stderr
+    user.run("jobs", "cancel", "--all", expect=0)
+    assert user.json("backups", "clear", "--older-than", "30d", "--yes")["deleted"] == [path.parent.name]
+    assert [one["session"] for one in user.json("backups", "list")["backups"]] == ["new"]
+
+
+def test_a_backup_whose_manifest_is_damaged_can_be_cleared_by_name(user, repaired):
+    (path := next(user.state.glob("backups/*/manifest.json"))).write_bytes(b"{")
+    user.run("backups", "clear", path.parent.name, "--yes", expect=0)
+    assert not path.parent.exists()
+
+
+def test_a_deleted_session_is_listed_and_compared(user, repaired):
+    shutil.rmtree(repaired[0].parent)
+    assert [one["deleted"] for one in user.json("backups", "list", "vic")["backups"]] == [True]
+    (compared,) = user.json("backups", "diff", "vic")["comparisons"]
+    assert (compared["logAhead"], compared["backupAhead"]) == (0, len(faults.poisoned().rows) - 1)
+
+
+def test_stored_paths_do_not_name_the_home(user, repaired):
+    for path in (
+        *user.state.glob("backups/*/manifest.json"),
+        audit.path_in(user.state),
+        user.state / "jobs.db",
+    ):
+        assert str(user.home).encode() not in path.read_bytes()
+    assert user.json("audit")["records"][0]["files"] == [str(repaired[0])]
+
+
+def test_many_salvages_read_each_manifest_once(user, monkeypatch):
+    for number in range(6):
+        user.write(Conversation(f"sound-{number}", 4).turn([]))
+        user.write(faults.holed(f"holed-{number}"))
+    user.run("checkpoint", "--all", expect=0)
+    reads, decode = [], manifest.decode
+    monkeypatch.setattr(backups.manifest, "decode", lambda *args: reads.append(1) or decode(*args))
+    user.run("salvage", *(f"holed-{number}" for number in range(6)), "--dry-run", expect=0)
+    assert len(reads) == 6

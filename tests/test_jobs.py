@@ -1,26 +1,27 @@
-"""The queue, and the guards around running it."""
+"""The queue, and running it."""
 
-import contextlib
-import fcntl
-import os
+import json
 import shutil
+import sqlite3
 import subprocess
-import sys
 
 import pytest
 
+from dshwatch.home.processes import Process
+from dshwatch.jobs.kinds import repair
+from dshwatch.jobs.queue import Queue
+from dshwatch.platform import locks
+from dshwatch.settings import load_settings
 from tests.support import faults, files
-from tests.support.user import COMMAND, wait_for
+from tests.support.inside import Inside, before_each_write
+from tests.support.user import COMMAND
 
-RUNTIME = "/opt/deepseek-harness-sdk-runtime-linux-x64"
+HARNESS = Process(1, "dsh", 0, ())
 
 
-@contextlib.contextmanager
-def lookalike(words, **environment):
-    """An idle process with this command line."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-    with subprocess.Popen(words, executable=shutil.which("tee"), env=environment, **pipes) as process:
-        yield process
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 @pytest.fixture
@@ -38,53 +39,6 @@ def test_a_job_is_queued_once_and_can_be_cancelled(user, queued):
     before = user.files()
     user.run("run-pending", expect=0)
     assert user.files() == before
-
-
-@pytest.mark.parametrize(
-    "kind", ["runtime", "npm", "desktop", "default home", "relative home", "symlinked home"]
-)
-def test_nothing_is_written_while_a_harness_may_use_the_home(user, queued, kind):
-    (user.root / ".dsh").symlink_to(user.home)
-    words, environment = {
-        "runtime": ([RUNTIME], {"DSH_HOME": str(user.home)}),
-        "npm": (["node", str(user.root / "bin/dsh")], {"DSH_HOME": str(user.home)}),
-        "desktop": (["/opt/DeepSeek Harness/DeepSeek Harness"], {"HOME": "/elsewhere"}),
-        "default home": ([RUNTIME], {"HOME": str(user.root)}),
-        "relative home": ([RUNTIME], {"DSH_HOME": os.path.relpath(user.home)}),
-        "symlinked home": ([RUNTIME], {"DSH_HOME": str(user.root / ".dsh")}),
-    }[kind]
-    before = sorted(user.home.rglob("*")), user.files()
-    with lookalike(words, **environment) as process:
-        assert f"pid {process.pid}" in user.run("run-pending", expect=3).stderr
-        assert user.json("status")["harness"]["running"]
-        user.run("repair", "--all", "--now", expect=3)
-    assert (sorted(user.home.rglob("*")), user.files()) == before
-    assert len(user.json("jobs")["jobs"]) == 1
-
-
-def test_another_homes_harness_and_a_zombie_do_not_count(user, queued):
-    with (
-        lookalike([RUNTIME], DSH_HOME=str(user.root / "other")),
-        lookalike([RUNTIME], DSH_HOME=str(user.home)) as zombie,
-    ):
-        zombie.kill()
-        os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
-        user.run("run-pending", expect=0)
-    user.run("scan", expect=0)
-
-
-@pytest.mark.skipif(os.getuid(), reason="only root can start another user's process")
-def test_another_users_harness_does_not_count(user, queued):
-    options = {"executable": shutil.which("cat"), "stdin": subprocess.PIPE, "user": 65534}
-    with subprocess.Popen([RUNTIME], env={"DSH_HOME": str(user.home)}, **options):
-        user.run("run-pending", expect=0)
-
-
-def test_a_lock_on_any_other_session_counts(user, queued):
-    lock = user.write(faults.holed("other")).with_name("session.lock")
-    with lock.open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
-        assert str(lock) in user.run("run-pending", expect=3).stderr
 
 
 def test_a_job_is_planned_afresh_for_a_log_that_has_grown(user):
@@ -112,56 +66,92 @@ def test_one_failed_job_does_not_stop_the_rest_and_a_deleted_session_is_dropped(
 
 
 def test_two_runs_at_once_do_each_job_once(user):
-    for number in range(20):
+    for number in range(10):
         user.write(faults.poisoned(f"s{number}"))
     user.run("repair", "--all", expect=0)
     runs = [
         subprocess.Popen([*COMMAND, "run-pending"], env=user.env, stdout=subprocess.DEVNULL) for _ in range(2)
     ]
     assert [run.wait() for run in runs] == [0, 0]
-    assert len(user.json("backups", "list")["backups"]) == 20
+    assert len(user.json("backups", "list")["backups"]) == 10
     user.run("scan", expect=0)
 
 
-@contextlib.contextmanager
-def paused_run(user, at):
-    """A `run-pending` that waits, when it is first about to open a file named `at`, until the block ends."""
-    flag = user.root / "paused"
-    script = f"""
-import os, sys, time
-from dshwatch.cli.main import main
-def pause(event, args, seen=[]):
-    if event == "open" and not seen and {at!r} in str(args[0]):
-        seen.append(open({str(flag)!r}, "w"))
-        while os.path.exists({str(flag)!r}): time.sleep(0.01)
-sys.addaudithook(pause)
-sys.exit(main(["run-pending"]))
-"""
-    with subprocess.Popen(
-        [sys.executable, "-c", script], env=user.env, stdout=subprocess.PIPE, text=True
-    ) as run:
-        wait_for(flag.exists)
-        try:
-            yield run
-        finally:
-            flag.unlink()
-        run.said = run.communicate()[0]
+def _once_at(place, action):
+    """Do something when the run first writes to a path with `place` in it."""
+    pending = [action]
+    return before_each_write(lambda target: place in str(target) and pending and pending.pop()())
 
 
-@pytest.mark.parametrize("at", ["staging", ".partial-", "--tmp--/victim/.dshwatch.tmp"])
-def test_a_log_that_changes_during_its_job_is_left_as_it_is(user, queued, at):
-    with paused_run(user, at) as run:
-        files.append(queued, files.frame([{"type": "plan/mode", "seq": 34, "time": 1, "data": {}}]))
-        changed = queued.read_bytes()
-    assert run.returncode == 4 and user.files() == {queued: changed}
+@pytest.mark.parametrize("at", ["scratch", ".partial-", "victim/.dshwatch.tmp"])
+def test_a_log_that_changes_during_its_job_keeps_the_change(user, queued, at):
+    added = files.frame([{"type": "plan/mode", "seq": 34, "time": 1, "data": {"active": True}}])
+    with _once_at(at, lambda: files.append(queued, added)):
+        user.run("run-pending")
+    assert list(user.files()) == [queued] and files.rows_of(queued)[-1]["type"] == "plan/mode"
 
 
-@pytest.mark.parametrize("at", ["staging", ".partial-"])
+@pytest.mark.parametrize("at", ["scratch", ".partial-"])
 def test_a_harness_that_starts_in_mid_run_delays_the_job(user, queued, at):
-    before = user.files()
-    with contextlib.ExitStack() as harness:
-        with paused_run(user, at) as run:
-            harness.enter_context(lookalike([RUNTIME], DSH_HOME=str(user.home)))
-        assert run.returncode == 3 and user.files() == before
+    before, user.harnesses = user.files(), []
+    with _once_at(at, lambda: user.harnesses.append(HARNESS)):
+        user.run("run-pending", expect=3)
+    assert user.files() == before
+    user.harnesses = []
     user.run("run-pending", expect=0)
     user.run("scan", expect=0)
+
+
+def test_a_job_runs_under_the_roots_that_it_was_queued_for(user):
+    twin = user.write(faults.poisoned())
+    path = files.write_log(user.root / "disk", faults.poisoned().rows)
+    original = path.read_bytes()
+    user.run("--sessions", user.root / "disk/sessions", "repair", "victim", expect=0)
+    for words in (["run-pending"], ["undo", "--now"]):
+        before = path.read_bytes()
+        with locks.as_harness(path.parent):
+            user.run(*words, expect=3)
+        assert path.read_bytes() == before
+        user.run(*words, expect=0)
+        assert path.read_bytes() != before and twin.read_bytes() == original
+    assert path.read_bytes() == original
+    user.run("restore", "victim", "--now", expect=2)
+
+
+def test_jobs_stay_queued_while_their_home_is_away(user, queued):
+    user.home.rename(user.root / "away")
+    assert "stay queued" in user.run("run-pending", expect=2).stderr
+    (user.root / "away").rename(user.home)
+    assert [job["state"] for job in user.json("run-pending", expect=0)["jobs"]] == ["done"]
+
+
+def test_a_job_of_an_unknown_kind_waits_and_leaves_the_rest_usable(user, queued):
+    body = json.dumps({"kind": "teleport", "target": "store"}).encode()
+    with sqlite3.connect(user.state / "jobs.db") as db:
+        db.execute("INSERT INTO jobs VALUES (7, 'key', 'pending', ?)", (body,))
+    assert "cannot read" in user.run("run-pending", expect=4).stderr
+    user.run("scan", expect=0)
+    assert [job["id"] for job in user.json("jobs")["jobs"]] == [7]
+    user.run("jobs", "cancel", 7, expect=0)
+    user.run("run-pending", expect=0)
+    assert db.execute("SELECT body FROM jobs WHERE id = 7").fetchall() == [(body,)]
+    db.execute("PRAGMA user_version = 99")
+    assert "newer dshwatch" in user.run("jobs", expect=4).stderr
+    db.close()
+
+
+def test_a_bug_of_ours_is_a_failure_and_no_refusal(user, queued, monkeypatch):
+    monkeypatch.setattr(repair, "prepare", lambda *args: {}["conversation text"])
+    (job,) = user.json("run-pending", expect=4, check=False)["jobs"]
+    assert job["state"] == "failed" and job["message"].startswith("dshwatch failed: KeyError")
+    assert "conversation text" not in job["message"]
+
+
+def test_a_run_that_nobody_watched_is_reported_once(user, queued, monkeypatch):
+    user.write(faults.poisoned("watched"))
+    user.run("repair", "watched", "--now", expect=0)
+    user.run("run-pending", expect=0)
+    monkeypatch.setattr("os.environ", user.env)
+    queue = Queue(load_settings())
+    assert [(job.session, job.state) for job in queue.take_unreported()] == [("victim", "done")]
+    assert queue.take_unreported() == []

@@ -8,7 +8,9 @@ from msgspec import Struct
 from dshwatch.errors import RefusedError
 from dshwatch.formats.lines import Source
 from dshwatch.formats.traits import TRAITS
-from dshwatch.history.audit import Move
+from dshwatch.history.audit import Brief, Move
+from dshwatch.history.copies import EARLIER_FILE, MIRROR
+from dshwatch.history.copy import Copy
 from dshwatch.history.manifest import Backup, Saved, mark_of
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.timeline import timeline
@@ -40,9 +42,20 @@ class Fitted(Struct):
         return Change(self.path, self.content, stamp_of(self.path), mode)
 
 
-def moves_since(state: Path, time: str, but_for: str = "") -> list[Move]:
-    moves = timeline(state).moves()
-    return [deed.move for deed in moves if deed.move and deed.time > time and deed.backup != but_for]
+def moves_since(state: Path, copy: Copy) -> list[Move]:
+    """The ids of backups only ever grow, so for those no clock is asked."""
+
+    def is_later(deed: Brief) -> bool:
+        return (
+            deed.time > copy.time if copy.kind in (MIRROR, EARLIER_FILE) else (deed.backup or "") >= copy.id
+        )
+
+    return [deed.move for deed in timeline(state).moves() if deed.move and is_later(deed)]
+
+
+def moves_after(state: Path, backup: Backup) -> list[Move]:
+    """Those of later jobs."""
+    return [deed.move for deed in timeline(state).moves() if deed.move and (deed.backup or "") > backup.id]
 
 
 def cwd_of(path: str | Path) -> str | None:

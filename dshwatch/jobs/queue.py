@@ -49,8 +49,6 @@ class Queue:
     """It holds no connection between calls, so a long-lived process follows the file if that is replaced."""
 
     def __init__(self, settings: Settings) -> None:
-        if isinstance(settings, Path):  # SHIM
-            settings = __import__("dshwatch.settings").settings.load_settings()  # SHIM
         self._state, self._path = settings.state, settings.state / "jobs.db"
         self._places = Places(settings)
         try:

@@ -36,7 +36,7 @@ def deleted_logs(scanner: Scanner, copies: Copies, copy: Copy, content: Path, sc
     """The log of a deleted session, and after it the older files that lay beside it."""
 
     def fitted(one: Copy, path: Path) -> Fitted:
-        return fit(scanner, path, one.place, moves_since(scanner.settings.state, one.time), scratch)
+        return fit(scanner, path, one.place, moves_since(scanner.settings.state, one), scratch)
 
     logs = [fitted(copy, content)]
     for older in copies.mirror.last_files(copy.session):
@@ -63,7 +63,7 @@ class _Restoring:
         if not (copy := self.copies.get(self.session_id, job.source, self.folder)):
             raise RefusedError(f"the copy {job.source} is no longer there; see `dshwatch backups list`")
         self.copy, self.content = copy, copy.extract(scratch)
-        self.moves = moves_since(scanner.settings.state, copy.time)
+        self.moves = moves_since(scanner.settings.state, copy)
 
     def _work(self, logs: list[Change], fitted: Fitted, record: list[Change] | None = None) -> Work:
         home, outcome = self.scanner.home, check_file(str(fitted.content))

@@ -11,7 +11,7 @@ from dshwatch.jobs.changeset import Change, as_before
 from dshwatch.jobs.companions import reset_records
 from dshwatch.jobs.consent import FORCE, Consent
 from dshwatch.jobs.intents import Reclaim, Undo
-from dshwatch.jobs.putting_back import cwd_of, fit, follow, moves_since, newer_turns, replace_log, work_since
+from dshwatch.jobs.putting_back import cwd_of, fit, follow, moves_after, newer_turns, replace_log, work_since
 from dshwatch.jobs.work import GoneError, Work, find_folder
 from dshwatch.scan.scanner import Scanner
 from dshwatch.text import plural
@@ -24,7 +24,7 @@ class _Undoing:
         if not self.backups.find(job.source):
             raise RefusedError(f"its backup {job.source} has been deleted")
         self.backup, self.consent = self.backups.get(job.source), Consent(job)
-        self.moves = moves_since(scanner.settings.state, self.backup.time, but_for=self.backup.id)
+        self.moves = moves_after(scanner.settings.state, self.backup)
         self.paths = {saved.path for saved in self.backup.files}
         self.logs = self.backup.logs()
         self.refitted: set[str] = set()

@@ -1,0 +1,15 @@
+BEGIN TRANSACTION;
+CREATE TABLE holds (target BLOB PRIMARY KEY, signature TEXT);
+INSERT INTO "holds" VALUES(CAST('"/tmp/fixture/home/sessions/--tmp--/undone"' AS BLOB),'2580598 1365 1799079150359672206');
+CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, state TEXT, body BLOB);
+INSERT INTO "jobs" VALUES(1,CAST('["repair","/tmp/fixture/home/sessions/--tmp--/repaired",""]' AS BLOB),'done',CAST('{"kind":"repair","target":"/tmp/fixture/home/sessions/--tmp--/repaired","session":"repaired","byDaemon":false,"forUpgrade":true,"force":false,"ignorable":[],"source":"","cache":null,"id":1,"state":"done","queued":"2027-01-04T16:12:29.860817+00:00","message":"tool-call-id-empty","backup":"20270104-161229-5df379"}' AS BLOB));
+INSERT INTO "jobs" VALUES(2,CAST('["store","store",""]' AS BLOB),'done',CAST('{"kind":"store","target":"store","session":null,"byDaemon":false,"forUpgrade":false,"force":false,"ignorable":[],"source":"","cache":null,"id":2,"state":"done","queued":"2027-01-04T16:12:29.997035+00:00","message":"log-in-project-folder","backup":"20270104-161230-cc70f1"}' AS BLOB));
+INSERT INTO "jobs" VALUES(3,CAST('["reclaim","cache",""]' AS BLOB),'done',CAST('{"kind":"reclaim","target":"cache","session":null,"byDaemon":false,"forUpgrade":false,"force":false,"ignorable":[],"source":"","cache":{"clamp_bytes":64,"fallback_words":5,"fallback_bytes":40,"max_orphan_fraction":0.5,"force":false,"threshold_bytes":1048576},"id":3,"state":"done","queued":"2027-01-04T16:12:30.094540+00:00","message":"4.9 kB in 0 orphans, 1 title input","backup":"20270104-161230-d206e2"}' AS BLOB));
+INSERT INTO "jobs" VALUES(4,CAST('["repair","/tmp/fixture/home/sessions/--tmp--/undone",""]' AS BLOB),'done',CAST('{"kind":"repair","target":"/tmp/fixture/home/sessions/--tmp--/undone","session":"undone","byDaemon":false,"forUpgrade":true,"force":false,"ignorable":[],"source":"","cache":null,"id":4,"state":"done","queued":"2027-01-04T16:12:30.235230+00:00","message":"tool-call-id-empty","backup":"20270104-161230-ef746f"}' AS BLOB));
+INSERT INTO "jobs" VALUES(5,CAST('["undo","/tmp/fixture/home/sessions/--tmp--/undone","20270104-161230-ef746f"]' AS BLOB),'done',CAST('{"kind":"undo","target":"/tmp/fixture/home/sessions/--tmp--/undone","session":"undone","byDaemon":false,"forUpgrade":false,"force":false,"ignorable":[],"source":"20270104-161230-ef746f","cache":null,"id":5,"state":"done","queued":"2027-01-04T16:12:30.319157+00:00","message":"reverses job 4 (repair)","backup":"20270104-161230-ff7b88"}' AS BLOB));
+INSERT INTO "jobs" VALUES(6,CAST('["repair","/tmp/fixture/home/sessions/--tmp--/waiting",""]' AS BLOB),'pending',CAST('{"kind":"repair","target":"/tmp/fixture/home/sessions/--tmp--/waiting","session":"waiting","byDaemon":false,"forUpgrade":true,"force":false,"ignorable":[],"source":"","cache":null,"id":0,"state":"pending","queued":"2027-01-04T16:12:30.455342+00:00","message":"","backup":null}' AS BLOB));
+CREATE UNIQUE INDEX one_each ON jobs (key) WHERE state = 'pending';
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('jobs',6);
+COMMIT;
+PRAGMA user_version = 1;

@@ -1,0 +1,259 @@
+"""Restore and undo."""
+
+import json
+import shutil
+
+import pytest
+
+from dshwatch.errors import Terminated
+from dshwatch.history import backups
+from tests.support import faults, files, records
+from tests.support.conversation import Conversation, text
+from tests.support.inside import Inside, before_each_write, grow
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
+
+
+def _repair_each(user, *names):
+    """One run each. Returns the home's files before each."""
+    for name in names:
+        user.write(faults.poisoned(name))
+    stages = []
+    for name in names:
+        stages.append(user.files())
+        user.run("repair", name, "--now", expect=0)
+    return stages
+
+
+def _sidebar(user):
+    tables = json.loads((user.home / "storages/workspace.json").read_text())["tables"]
+    return tables["workspaces"]["w"]["sessionIds"]
+
+
+@pytest.mark.parametrize("words", [("restore", "victim"), ("undo",)])
+@pytest.mark.parametrize("since", ["a turn", "a waiting prompt", "a migration and turns"])
+def test_going_back_refuses_to_discard_newer_work_unless_forced(user, words, since):
+    conversation = faults.poisoned(version=3)
+    path = user.write(conversation)
+    original = path.read_bytes()
+    user.run("repair", "--all", "--now", expect=0)
+    if since == "a turn":
+        grow(conversation, path)
+    elif since == "a waiting prompt":
+        prompt = conversation.message("user", text("later"), {"kind": "user"})
+        row = conversation.add(
+            "agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": [prompt]}
+        )
+        files.append(path, files.frame([row]))
+    else:
+        user.write(Conversation("victim", 4).turn().turn().turn())
+    before = user.files()
+    assert "newer turns" in user.run(*words, "--now", expect=4).stdout
+    assert user.files() == before
+    (job,) = user.json(*words, "--force", "--now", expect=0)["jobs"]
+    assert user.files() == {path: original}
+    user.run("undo", job["id"], "--now", expect=0)
+    assert user.files() == before
+
+
+@pytest.mark.parametrize("words", [("restore", "victim"), ("undo",)])
+def test_force_covers_the_work_that_was_there_and_no_more(user, words):
+    conversation = faults.poisoned()
+    path = user.write(conversation)
+    original = path.read_bytes()
+    user.run("repair", "victim", "--now", expect=0)
+    grow(conversation, path)
+    user.run(*words, "--force", expect=0)
+    grow(conversation, path)
+    before = user.files()
+    assert "since --force" in user.run("run-pending", expect=4).stdout and user.files() == before
+    user.run(*words, "--force", expect=0)
+    files.append(path, files.frame([conversation.add("plan/mode", {"active": True})]))  # nothing was said
+    user.run("run-pending", expect=0)
+    assert path.read_bytes() == original
+
+
+def test_each_undo_steps_further_back_whatever_the_clock_did(user, monkeypatch):
+    times = iter(f"20{year}-01-01T00:00:00.000000+00:00" for year in (40, 30, 20, 10, 10, 10, 10, 10, 10, 10))
+    real = backups.Backup
+    monkeypatch.setattr(backups, "Backup", lambda *args, **more: real(*args, **more, time=next(times)))
+    stages = _repair_each(user, "a", "b", "c")
+    for stage in reversed(stages):
+        (job,) = user.json("undo", "--now", expect=0)["jobs"]
+        assert user.files() == stage
+    user.run("undo", "--now", expect=2)
+    user.run("undo", job["id"], "--now", expect=0)
+    assert user.files() == stages[1]
+    user.run("undo", "--now", expect=0)
+    assert user.files() == stages[0]
+
+
+def test_an_interrupted_undo_is_finished_by_the_next(user):
+    paths = [user.write(faults.poisoned(name)) for name in "abcd"]
+    before = user.files()
+    user.run("repair", "a", "--now", expect=0)
+    after_first = user.files()
+    user.run("repair", "--all", "--now", expect=0)
+
+    def stop(target):
+        if str(target) == str(paths[2].with_name(".dshwatch.tmp")) and not stopped:
+            stopped.append(target)
+            raise Terminated
+
+    stopped = []
+    with before_each_write(stop):
+        user.run("undo", "--now", expect=143)
+    for stage in (after_first, before):
+        user.run("undo", "--now", expect=0)
+        assert user.files() == stage
+
+
+@pytest.mark.parametrize("audit_too", [False, True])
+@pytest.mark.parametrize("harm", ["manifest", "cleared"])
+def test_undo_never_falls_back_on_an_earlier_run(user, harm, audit_too):
+    _repair_each(user, "a", "b")
+    last = max(user.state.glob("backups/*"))
+    if harm == "manifest":
+        (last / "manifest.json").write_text("{")
+        if audit_too:
+            (user.state / "audit.jsonl").unlink()
+    else:
+        user.run(*(("forget", "b") if audit_too else ("backups", "clear", "b")), "--yes", expect=0)
+    before = user.files()
+    user.run("undo", "--now", expect=4)
+    assert user.files() == before
+    user.run("undo", 1, "--now", expect=0)
+    assert user.files() != before
+
+
+def test_a_deleted_session_comes_back_from_its_newest_copy_and_into_the_sidebar(user):
+    conversation = faults.poisoned()
+    path = user.write(conversation)
+    user.run("repair", "victim", "--now", expect=0)
+    grow(conversation, path)
+    user.run("checkpoint", "victim", expect=0)
+    newest = path.read_bytes()
+    user.run("restore", "victim", "--force", expect=0)
+    user.run("restore", "victim", expect=0)
+    shutil.rmtree(path.parent)
+    records.write_workspaces(user.home, records.workspaces(["w"], w=("/tmp", [])))
+    for words in (["run-pending"], ["undo", "--now"]):  # asked for before, or not about, the deletion
+        assert [job["state"] for job in user.json(*words, expect=4)["jobs"]] == ["dropped"]
+    user.run("restore", "vic", "--now", expect=0)
+    assert path.read_bytes() == newest and _sidebar(user) == ["victim"]
+
+
+def test_a_copy_of_a_spoilt_log_does_not_outrank_a_checkpoint(user):
+    path = user.write(Conversation("a", 4).turn())
+    sound = path.read_bytes()
+    user.run("checkpoint", "a", expect=0)
+    path.write_bytes(b"rubbish")
+    user.run("restore", "a", "--now", expect=0)
+    shutil.rmtree(path.parent)
+    user.run("restore", "a", "--now", expect=0)
+    assert path.read_bytes() == sound
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_cut_session_comes_back_in_place_or_beside_the_newer_work(user, goes_on):
+    whole, cut = Conversation("a", 4).turn().turn().turn(), Conversation("a", 4).turn()
+    path = user.write(whole)
+    records.write_workspaces(user.home, records.workspaces(["w"], w=("/tmp", ["a"])))
+    original = path.read_bytes()
+    user.run("checkpoint", "a", expect=0)
+    user.write(cut)
+    assert "events-lost" in user.run("show", "a", "--json").stdout
+    if goes_on:
+        cut.time += 10**6
+        grow(cut, path)
+        current = path.read_bytes()
+        assert "--as-new" in user.run("restore", "--all", "--now", expect=4).stdout
+        (job,) = user.json("restore", "a", "--as-new", "--now", expect=0)["jobs"]
+        new = user.sessions()[job["newId"]]
+        assert path.read_bytes() == current and new["severity"] == "healthy" and new["id"] in _sidebar(user)
+        assert files.marks(files.rows_of(new["path"])) == files.marks(whole.rows)
+    else:
+        user.run("restore", "--all", "--now", expect=0)
+        user.run("restore", "a", "--now")  # asking twice must not cut it again
+        assert path.read_bytes() == original
+    assert user.sessions()["a"]["severity"] == "healthy"
+
+
+def test_a_loss_without_a_copy_is_not_restored_and_can_be_dismissed(user):
+    user.write(Conversation("a", 4).turn().turn().turn())
+    user.run("dismiss", "a", expect=2)
+    user.write(Conversation("a", 4).turn())
+    for words in (["a"], ["--all"]):
+        user.run("restore", *words, "--now", expect=4)
+    assert user.json("dismiss", "--all", expect=0)["dismissed"] == ["a"]
+    assert user.sessions()["a"]["severity"] == "healthy"
+
+
+def test_the_older_file_beside_a_damaged_log_becomes_a_session_of_its_own(user):
+    old = Conversation("a", 3).turn().turn()
+    user.write(old).with_name("session.v4.jsonl.zstd").write_bytes(
+        files.frames(Conversation("a", 4).rows)[0] + b"x" * 99
+    )
+    before = user.files()
+    (job,) = user.json("restore", "a", "--as-new", "--now", expect=0)["jobs"]
+    assert files.marks(files.rows_of(user.sessions()[job["newId"]]["path"])) == files.marks(old.rows)
+    user.run("undo", "--now", expect=0)
+    assert user.files() == before
+    assert job["newId"] not in user.run("restore", "--all", "--json").stdout
+
+
+def test_restore_all_says_what_it_could_not_bring_back_and_leaves_out_the_dismissed(user):
+    paths = [user.write(Conversation(name, 4).turn([])) for name in "abc"]
+    before = user.files()
+    user.run("checkpoint", "--all", expect=0)
+    shutil.rmtree(user.home)
+    next(path for path in user.state.glob("backups/*/0/*") if path.read_bytes() == before[paths[0]]).unlink()
+    user.run("dismiss", "b", expect=0)
+    (job,) = user.json("restore", "--all", "--now", expect=4)["jobs"]
+    assert job["state"] == "incomplete" and "cannot bring back a" in job["message"]
+    assert user.files() == {paths[2]: before[paths[2]]}
+
+
+def test_a_copy_comes_back_in_the_encoding_of_the_store(user):
+    conversation = Conversation("a", 4).turn()
+    path = user.write(conversation)
+    user.run("checkpoint", "a", expect=0)
+    shutil.rmtree(path.parent)
+    other = user.write(Conversation("b", 4).turn([]))
+    other.with_suffix("").write_bytes(files.text_of(other))
+    other.unlink()
+    user.run("restore", "a", "--now", expect=0)
+    assert files.rows_of(path.with_suffix("")) == conversation.rows and not path.exists()
+
+
+@pytest.mark.parametrize("how", ["restore", "undo", "restore once deleted"])
+def test_history_follows_a_rebound_folder(user, how):
+    conversation, project = faults.poisoned(), user.root / "project"
+    project.mkdir()
+    user.write(conversation)
+    user.run("repair", "victim", "--now", expect=0)
+    user.run("rebind", "folder", "/tmp", project, "--now", expect=0)
+    (moved,) = user.files()
+    if how == "restore once deleted":
+        shutil.rmtree(moved.parent)
+    user.run(*(("undo", 1) if how == "undo" else ("restore", "victim")), "--now", expect=0)
+    assert list(user.files()) == [moved]
+    header, *rows = files.rows_of(moved)
+    assert header == conversation.header | {"cwd": str(project)}
+    assert (rows == conversation.rows[1:]) == (how != "restore once deleted")
+
+
+def test_a_rebind_is_undone_only_if_nothing_was_said_since(user):
+    conversation, project = Conversation("a", 4).turn(), user.root / "project"
+    project.mkdir()
+    user.write(conversation)
+    before = user.files()
+    user.run("rebind", "folder", "/tmp", project, "--now", expect=0)
+    (moved,) = user.files()
+    grow(conversation, moved)
+    user.run("undo", "--now", expect=4)
+    user.run("undo", "--force", "--now", expect=0)
+    assert user.files() == before
