@@ -76,11 +76,13 @@ class Settings(Struct, frozen=True):
         if home.sessions.is_dir():
             return
         if not self.home_was_named and not home.root.is_dir():
-            raise UsageError(
-                f"found no DeepSeek Harness sessions: there is no {home.root}, and no desktop app's folder. "
-                "If they are elsewhere, name that folder with --home or $DSH_HOME. "
-                "To see what dshwatch does, on made-up sessions, run: dshwatch demo"
+            error = UsageError(
+                f"found no DeepSeek Harness sessions, in {home.root} or in a desktop app's folder"
             )
+            error.add_note("If they are elsewhere, name the harness's home with --home or $DSH_HOME.")
+            error.add_note("To see what dshwatch does, on made-up sessions, run:")
+            error.add_note("  dshwatch demo")
+            raise error
         if not home.root.is_dir() or home.sessions != home.root / "sessions":
             missing = home.sessions if home.root.is_dir() else home.root
             raise UsageError(f"{missing} is not a folder; name the harness's home with --home or $DSH_HOME")
@@ -108,11 +110,10 @@ def _found_home(config_file: Path) -> str:
 
     homes = find_homes(folders.state())
     if len(homes) > 1:
-        choices = " or ".join(shell.join(["dshwatch", "--home", home, "scan"]) for home in homes)
-        raise UsageError(
-            f"found {len(homes)} harness homes. Name one, as in: {choices} "
-            f"(to keep to one, set `home` in {config_file})"
-        )
+        error = UsageError(f"found {len(homes)} harness homes. Name one, or set `home` in {config_file}")
+        for home in homes:
+            error.add_note("  " + shell.join(["dshwatch", "--home", home, "scan"]))
+        raise error
     return homes[0] if homes else _DEFAULT_HOME
 
 

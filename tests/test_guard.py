@@ -176,7 +176,7 @@ def test_with_no_home_named_the_one_that_can_be_found_is_used(user, machine, mon
     machine.processes.clear()
     assert load_settings().home.root == user.home, "it is still found once the app is quit for a repair"
     (known := user.root / "config/DeepSeekGUI/dsh/sessions").mkdir(parents=True)
-    with pytest.raises(UsageError, match=f"--home {known.parent} .*--home {user.home} "):
+    with pytest.raises(UsageError, match=f"--home {known.parent} .*\n.*--home {user.home} "):
         load_settings()
     (user.root / ".dsh/sessions").mkdir(parents=True)
     assert load_settings().home.root == user.root / ".dsh"

@@ -56,6 +56,35 @@ def test_a_read_only_file_is_replaced_and_a_folder_is_renamed(tmp_path):
     assert (tmp_path / "c/b/log").read_bytes() == b"new" and files.can_access(tmp_path / "c", write=True)
 
 
+def test_a_tree_is_removed_though_a_file_in_it_is_read_only_and_held(tmp_path):
+    path = files.private_folder(tmp_path / "a/b") / "log"
+    path.write_bytes(b"old")
+    path.chmod(0o400)
+    letting_go = threading.Timer(0.1, path.open("rb").close)
+    letting_go.start()
+    for _ in range(2):
+        files.remove_tree(tmp_path / "a")
+    letting_go.join()
+    assert not os.listdir(tmp_path)
+
+
+def test_a_closed_pipe_is_told_from_other_errors():
+    script = """
+import errno, os, sys
+from dshwatch.platform import terminal
+assert not terminal.reader_left(OSError(errno.EINVAL, "a time before 1970"))
+try:
+    while True:
+        print("more", flush=True)
+except OSError as error:
+    os._exit(7 if terminal.reader_left(error) else 1)
+"""
+    with python(script) as child:
+        child.stdout.readline()
+        child.stdout.close()
+        assert child.wait() == 7
+
+
 def test_a_stamp_tells_a_replaced_file_of_the_same_size_and_time(tmp_path):
     path = tmp_path / "log"
     path.write_bytes(b"old")

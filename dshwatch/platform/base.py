@@ -78,6 +78,12 @@ class System(ABC):
     def remove(self, path: Path) -> None: ...
 
     @abstractmethod
+    def remove_folder(self, path: Path) -> None: ...
+
+    def is_link(self, entry: os.DirEntry[str]) -> bool:
+        return entry.is_symlink()
+
+    @abstractmethod
     def make_private_folder(self, path: Path) -> None: ...
 
     @abstractmethod

@@ -73,6 +73,32 @@ def remove(path: Path) -> None:
         platform.current.remove(path)
 
 
+def remove_folder(path: Path) -> None:
+    """Remove an empty folder. A scanner's brief hold is waited out."""
+    platform.current.remove_folder(path)
+
+
+def remove_tree(path: Path, ignore_errors: bool = False) -> None:
+    """Remove a folder of ours with all that is in it, if it is there. No link is followed."""
+    import shutil
+
+    shutil.rmtree(path, ignore_errors=True)
+    # What is left is read-only or held, on Windows, or else gives its error now.
+    with contextlib.suppress(OSError if ignore_errors else FileNotFoundError):
+        if path.is_symlink():
+            return remove(path)
+        with os.scandir(path) as listing:
+            entries = list(listing)
+        for entry in entries:
+            (remove_tree if entry.is_dir() and not is_link(entry) else remove)(Path(entry.path))
+        remove_folder(path)
+
+
+def is_link(entry: os.DirEntry[str]) -> bool:
+    """Whether the harness takes it for a symlink, as it does a junction on Windows."""
+    return platform.current.is_link(entry)
+
+
 def give_to_owner(path: Path) -> None:
     """What root creates in a user's home must stay that user's."""
     platform.current.copy_owner(path, path.parent.stat())

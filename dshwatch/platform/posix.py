@@ -49,6 +49,9 @@ class Posix(System):
     def remove(self, path: Path) -> None:
         os.unlink(path)
 
+    def remove_folder(self, path: Path) -> None:
+        os.rmdir(path)
+
     def make_private_folder(self, path: Path) -> None:
         os.mkdir(path, 0o700)
 

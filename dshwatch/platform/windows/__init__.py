@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -46,6 +47,14 @@ class Windows(System):
 
     def remove(self, path: Path) -> None:
         files.remove(path)
+
+    def remove_folder(self, path: Path) -> None:
+        files.remove_folder(path)
+
+    def is_link(self, entry: os.DirEntry[str]) -> bool:
+        """To Node a junction is a symlink too."""
+        tag = entry.stat(follow_symlinks=False).st_reparse_tag
+        return tag in (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT)
 
     def make_private_folder(self, path: Path) -> None:
         files.make_private_folder(path)
@@ -174,7 +183,7 @@ class Windows(System):
         return console.is_console(sys.stdout) or console.code_page_is_utf8()
 
     def reader_left(self, error: OSError) -> bool:
-        return super().reader_left(error) or (error.errno == errno.EINVAL and error.filename is None)
+        return super().reader_left(error) or (error.errno == errno.EINVAL and console.is_broken(sys.stdout))
 
     def desktop(self) -> "Desktop":
         from dshwatch.platform.windows.desktop import NotificationArea

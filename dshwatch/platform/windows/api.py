@@ -10,6 +10,7 @@ from typing import Any
 assert sys.platform == "win32"
 
 ACCESS_DENIED, SHARING_VIOLATION, LOCK_VIOLATION, USER_MAPPED_FILE = 5, 32, 33, 1224
+FOLDER_NOT_EMPTY = 145
 INVALID_HANDLE = wintypes.HANDLE(-1).value
 
 _TYPES: dict[str, Any] = {

@@ -43,6 +43,12 @@ def turn_escapes_on(stream: TextIO) -> bool:
     return bool(set_mode(msvcrt.get_osfhandle(stream.fileno()), mode | _ESCAPE_SEQUENCES))
 
 
+def is_broken(stream: TextIO) -> bool:
+    """Python reports a closed pipe as EINVAL, like much else. Writing nothing to it tells them apart."""
+    write, written = api.function("kernel32", "WriteFile", "ppdpp>b"), wintypes.DWORD()
+    return not write(msvcrt.get_osfhandle(stream.fileno()), b"", 0, ctypes.byref(written), None)
+
+
 def code_page_is_utf8() -> bool:
     return bool(api.function("kernel32", "GetConsoleOutputCP", ">d")() == _UTF8)
 

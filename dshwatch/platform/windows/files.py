@@ -100,6 +100,12 @@ def remove(path: Path) -> None:
     _patiently(lambda: os.unlink(path), () if os.path.isdir(path) else _HELD, _PATIENCE_SECONDS)
 
 
+def remove_folder(path: Path) -> None:
+    """A removed file stays in its folder until the last program has closed it."""
+    _make_writable(path)
+    _patiently(lambda: os.rmdir(path), (*_HELD, api.FOLDER_NOT_EMPTY), _PATIENCE_SECONDS)
+
+
 @functools.cache
 def user_sid() -> str:
     token, size, text = wintypes.HANDLE(), wintypes.DWORD(), wintypes.LPWSTR()
