@@ -4,11 +4,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from benchmarks import daemon, panel, scanning
 from benchmarks.commands import commands
-from benchmarks.scanning import BENCHMARKS
+from benchmarks.growth import growth
 
 if __name__ == "__main__":
-    known = {benchmark.__name__: benchmark for benchmark in (*BENCHMARKS, commands)}
+    every = (*scanning.BENCHMARKS, *daemon.BENCHMARKS, *panel.BENCHMARKS, commands, growth)
+    known = {benchmark.__name__: benchmark for benchmark in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)} (default: all)")
     parser.add_argument("--seed", type=int, default=1)

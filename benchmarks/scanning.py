@@ -1,4 +1,4 @@
-"""Scans, a long repair and the cache survey, each beside its baseline. A function yields (measure, result)."""
+"""Scans, a long repair and the cache survey, each beside its baseline."""
 
 import shutil
 
@@ -13,11 +13,12 @@ def _first(user, *words):
     return measure.command(user, *words)[0]
 
 
+def _again(user, *words):
+    return measure.median(lambda: measure.command(user, *words)[0], 5)
+
+
 def _unchanged(user):
-    """Seconds for each command that only reads the index."""
-    return {
-        word: measure.median(lambda: measure.command(user, word)[0], 5) for word in ("scan", "status", "list")
-    }  # noqa: B023 (called at once)
+    return {word: _again(user, word) for word in ("scan", "status", "list")}
 
 
 def scans(root, seed):
@@ -76,7 +77,7 @@ def survey(root, seed):
     homes.cache(user.home, seed, user.sessions(), 192_000)
     floor = measure.record_floor(user.home)
     first = measure.median(lambda: _first(user, "cache", "survey"))
-    again = measure.median(lambda: measure.command(user, "cache", "survey")[0])
+    again = _again(user, "cache", "survey")
     yield (
         "First `cache survey`, 5,000 records, 1 GB",
         f"{first:.2f} s, {first / floor:.2f}x parsing them in {floor:.2f} s; again, {again:.2f} s",

@@ -8,7 +8,6 @@ import zstandard
 
 from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.cache.survey import survey_home
-from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import load_settings
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
@@ -99,7 +98,7 @@ def test_a_folder_that_cannot_be_read_is_reported_and_stops_a_reclaim(user, sett
     monkeypatch.setattr(os, "scandir", refuse)
     report = Diagnosis(settings).report()
     assert [(check.code, check.path) for check in report.store.checks] == [("folder-unreadable", str(locked))]
-    survey = survey_home(Scanner(settings), settings.config.cache)
+    survey = survey_home(settings, settings.config.cache)
     assert survey.orphans == [] and not survey.guards[0].passes
 
 

@@ -1,14 +1,16 @@
 """What to do next, for any interface to offer."""
 
+import itertools
 from typing import Literal
 
 from msgspec import Struct
 
+from dshwatch.api.grouping import Group, by_problem
 from dshwatch.platform import shell
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Check, Report, Session, command_on
 
-Kind = Literal["repair", "salvage", "restore", "hide", "rebind", "dismiss", "show", "list", "report", "shell"]
+Kind = Literal["repair", "salvage", "restore", "hide", "rebind", "dismiss", "show", "report", "shell"]
 """The dshwatch command that it runs, or `shell` for a command of the system's."""
 
 _PURPOSES: dict[Kind, str] = {
@@ -16,11 +18,10 @@ _PURPOSES: dict[Kind, str] = {
     "salvage": "see what a salvage would keep",
     "restore": "quit the harness, then bring it back",
     "hide": "see what hiding the likeliest cause would do",
-    "rebind": "quit the harness, fill in the word in capitals, and run",
+    "rebind": "quit the harness, then run",
     "dismiss": "if you can do without what is gone, end the warning",
     "show": "see what is wrong, and what can be done",
-    "list": "list them",
-    "report": "please post what this prints to dshwatch's issue tracker",
+    "report": "please send us what this prints, which is safe to post",
     "shell": "quit the harness, then run",
 }
 
@@ -39,6 +40,8 @@ class Action(Struct, frozen=True):
 def _action(*words: str, purpose: str = "") -> Action:
     named: list[Kind] = [kind for kind in _PURPOSES if words[:2] == ("dshwatch", kind)]
     kind: Kind = named[0] if named else "shell"
+    if kind == "rebind" and "NEW" in words:
+        purpose = f"quit the harness, then run this with the {words[2]} to use in place of NEW"
     return Action(kind, words, purpose or _PURPOSES[kind])
 
 
@@ -67,6 +70,8 @@ def for_session(session: Session) -> list[Action]:
         actions += fixes(mild)
     if session.check(Code.EVENTS_LOST) and not session.broken:
         actions.append(_on(session, "dismiss"))
+    if session.check(Code.DSHWATCH_FAILED) or session.check(Code.HARNESS_DISAGREES):
+        actions.append(_on(session, "report"))
     return list(dict.fromkeys(actions))
 
 
@@ -84,12 +89,13 @@ def for_report(report: Report) -> list[Action]:
     if any(one.awaits_upgrade for one in repairable):
         words = ("dshwatch", "repair", "--all", "--for-upgrade", "--now")
         actions.append(_action(*words, purpose="just before you upgrade, run"))
-    choices = [
-        one
-        for one in report.sessions
-        if one.severity == "blocked" or (one.severity == "warning" and any(check.fix for check in one.checks))
-    ]
-    if choices:
-        first = max(choices, key=lambda one: (one.broken, one.updated_at or ""))
-        actions.append(_on(first, "show"))
-    return actions
+    groups = [group for group in by_problem(report.sessions) if group.check.severity != "repairable"]
+    return list(dict.fromkeys([*actions, *itertools.islice(filter(None, map(_for_group, groups)), 2)]))
+
+
+def _for_group(group: Group) -> Action | None:
+    """A command that says all that there is to know is given as it is. For the others, `show` says more."""
+    action = next(iter(fixes([group.check])), None)
+    if action and action.kind in ("rebind", "restore", "shell") and not group.check.broken:
+        return action
+    return _on(group.sessions[0], "show") if action or group.check.broken else None

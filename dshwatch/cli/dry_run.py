@@ -13,7 +13,7 @@ from dshwatch.jobs.intents import Job
 from dshwatch.settings import Settings
 from dshwatch.text import clip, plural
 
-_JOBS_SHOWN, _FILES_SHOWN, _MESSAGES_SHOWN = 8, 3, 12
+_JOBS_SHOWN, _FILES_SHOWN, _DETAILS_SHOWN = 8, 3, 6
 _VERBS = {"change": "change", "insert": "add", "move": "move", "remove": "take out"}
 
 
@@ -35,9 +35,10 @@ def _in_full(preview: running.Preview) -> None:
 
 
 def _in_brief(preview: running.Preview) -> None:
-    if preview.kind == "hide":  # a person chooses by these
-        for line in preview.details[:_MESSAGES_SHOWN]:
-            say(line, LABEL)
+    for line in preview.details[:_DETAILS_SHOWN]:
+        say(line, LABEL)
+    if len(preview.details) > _DETAILS_SHOWN:
+        say(f"and {len(preview.details) - _DETAILS_SHOWN} more", LABEL)
     counts = Counter(_VERBS[edit.action] for edit in preview.edits if edit.action in _VERBS)
     if counts:
         say(

@@ -13,6 +13,7 @@ from dshwatch.jobs.companions import mend_workspaces, reset_record
 from dshwatch.jobs.intents import Repair, Salvage
 from dshwatch.jobs.work import Work
 from dshwatch.platform.files import stamp_of
+from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.repair.engine.hints import Hints
@@ -98,6 +99,9 @@ class Mending:
             log.edits,
             companions=self._companions,
             samples=samples_of(log.content, log.after),
+            details=[]
+            if self._salvage
+            else list(dict.fromkeys(CATALOGUE[step.code].repair for step in plan.steps)),
             events=log.after.events,
         )
 
