@@ -86,7 +86,8 @@ def remove_tree(path: Path, ignore_errors: bool = False) -> None:
     # What is left is read-only or held, on Windows, or else gives its error now.
     with contextlib.suppress(OSError if ignore_errors else FileNotFoundError):
         if path.is_symlink():
-            return remove(path)
+            remove(path)
+            return
         with os.scandir(path) as listing:
             entries = list(listing)
         for entry in entries:

@@ -36,6 +36,10 @@ class NotificationCenter(Desktop):
         self._clicks: dict[Handle, Callable[[], object]] = {}
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
+    @property
+    def reports_clicks(self) -> bool:
+        return children.find_program("terminal-notifier") is not None
+
     @cached_property
     def _click_pipe(self) -> str:
         """A click runs a command, which writes the notification's handle here."""
