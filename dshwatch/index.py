@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,18 +16,19 @@ T = TypeVar("T")
 _RULE_PACKAGES = ("problems", "formats", "check", "repair", "logs", "scan", "home")
 
 
+def _sources(folder: str) -> Iterator[tuple[str, int, int]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith(".py"):
+                yield entry.name, (status := entry.stat()).st_size, status.st_mtime_ns
+            elif entry.name != "__pycache__" and entry.is_dir():
+                yield from _sources(entry.path)
+
+
 def _rules_fingerprint() -> str:
     """Changes with any file that a finding or a plan can depend on, as by an upgrade or an edit."""
-    sources = []
-    for package in _RULE_PACKAGES:
-        for folder, below, names in os.walk(os.path.join(os.path.dirname(__file__), package)):
-            below[:] = sorted(set(below) - {"__pycache__"})
-            sources += [os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")]
-    checksum = 0
-    for source in sources:
-        with open(source, "rb", buffering=0) as file:
-            checksum = zlib.crc32(file.read(), checksum)
-    return f"{checksum:08x}"
+    folders = (os.path.join(os.path.dirname(__file__), package) for package in _RULE_PACKAGES)
+    return f"{zlib.crc32(ascii([sorted(_sources(folder)) for folder in folders]).encode()):08x}"
 
 
 _RULES = _rules_fingerprint()

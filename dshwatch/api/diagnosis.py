@@ -119,6 +119,7 @@ class Diagnosis:
                 fix = ("dshwatch", "rebind", "preset", preset, replacements[session.id] or "NEW", "--now")
                 session.add(Check.of(Finding(Code.PRESET_MISSING, preset), "warning", fix=fix))
             sessions.append(session)
+        _follow_sessions(review.checks, sessions)
         sessions.sort(key=lambda session: session.id)
         report = Report(str(home.root), "", review.store(), sessions)
         self.note_validator(report)
@@ -206,6 +207,14 @@ class Diagnosis:
         if not copies:
             raise UsageError(f"the mirror no longer has {session.id}")
         return str((same_name or copies)[0].extract(scratch))
+
+
+def _follow_sessions(checks: list[Check], sessions: list[Session]) -> None:
+    """What a log's own repair clears is as grave as that log, which a copy may make repairable."""
+    severities = {session.path: session.severity for session in sessions if session.broken} if checks else {}
+    for check in checks:
+        if check.problem.mended_with_log:
+            check.severity = severities.get(check.path, check.severity)
 
 
 def _best(copies: list[Session]) -> Session | None:

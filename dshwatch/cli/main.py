@@ -1,5 +1,6 @@
 """The entry point: parse, dispatch, and turn failures into a message and an exit code."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -43,6 +44,7 @@ def main(argv: list[str] | None = None) -> int:
     terminal.prepare()
     args = parser.build(words).parse_args(words)
     signal.signal(signal.SIGTERM, _terminate)
+    atexit.register(gc.freeze)  # or the interpreter would collect it all once more, just to end
     try:
         return _dispatch(args)
     except (DshwatchError, OSError, MemoryError) as error:
