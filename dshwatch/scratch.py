@@ -3,11 +3,11 @@ our private state, and do not outlive their process for long."""
 
 import contextlib
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from dshwatch.platform import children
+from dshwatch.platform.files import remove_tree
 
 
 def remove_abandoned(state: Path) -> None:
@@ -15,7 +15,7 @@ def remove_abandoned(state: Path) -> None:
     for folder in (state / "scratch").glob("*-*"):
         owner = folder.name.partition("-")[0]
         if not owner.isdecimal() or not children.is_running(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_tree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -26,4 +26,4 @@ def scratch_folder(state: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_tree(folder, ignore_errors=True)

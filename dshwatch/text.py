@@ -63,4 +63,8 @@ def project_name(cwd: str | None) -> str:
 def local_time(iso: str | None) -> str:
     from datetime import datetime
 
-    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M}" if iso else "?"
+    if not iso:
+        return "?"
+    moment = datetime.fromisoformat(iso)
+    # Windows knows no local time at the very ends of its calendar.
+    return f"{moment.astimezone() if 1970 < moment.year < 2900 else moment:%Y-%m-%d %H:%M}"

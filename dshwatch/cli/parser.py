@@ -48,6 +48,12 @@ def _moment(text: str) -> float:
         ) from None
 
 
+def _path(text: str) -> str:
+    if not text:  # as from a variable that is not set, which must not mean the usual home
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
+
+
 def _global_options(parser: Parser, default: Any) -> None:
     group = parser.add_argument_group("where to look")
     for flag, name, text in (
@@ -57,7 +63,7 @@ def _global_options(parser: Parser, default: Any) -> None:
         ("--store", "DIR", "the storages root, likewise"),
         ("--dsh", "FILE", "the harness to ask for a second opinion (default: on PATH)"),
     ):
-        group.add_argument(flag, metavar=name, default=default, help=text)
+        group.add_argument(flag, metavar=name, default=default, help=text, type=_path)
     group.add_argument(
         "--no-validator", action="store_true", default=default, help="never ask the installed harness"
     )
