@@ -142,8 +142,10 @@ def growth(root, seed):
         yield (
             f"`{command}`, worst of {len(rows)} faults grown from {SMALL} to {10 * SMALL:,}",
             f"{steepest[2]:.1f}x the CPU time ({steepest[0]}), {largest[4]:.0f} MiB ({largest[0]})",
-            "12x, 150 MiB",
         )
+
+
+BENCHMARKS = [growth]
 
 
 if __name__ == "__main__":

@@ -13,8 +13,7 @@ from dshwatch.formats.shapes.common import RUNS
 Json = dict[str, Any]
 CHUNK_TYPES = ("assistant/chunk", *RUNS)
 _HEAD = re.compile(rb'\{"type":"([a-z/-]+)","seq0?":(\d{1,15}),')
-
-
+_CITATIONS = re.compile(rb',"sourceEventSeqs":(\[[\d,\[\]]*\])(?:,"surfaceOp":(?:"append"|\{[^{}]*\}))?\}\n')
 _APPENDS = b'"surfaceOp":"append"}\n'
 
 
@@ -83,19 +82,21 @@ class Line:
         """The type and seq as the harness spells them, unless the row is parsed and may have changed."""
         if self._row is not None:
             return None
-        self._head = self._head or _HEAD.match(self.raw)
-        return self._head
+        return self._head or _HEAD.match(self.raw)
 
-    def renumber(self, head: re.Match[bytes], seq: int) -> None:
-        if int(head[2]) != seq:
-            self.raw, self._head = b"%s%d%s" % (self.raw[: head.start(2)], seq, self.raw[head.end(2) :]), None
+    def citations(self) -> re.Match[bytes] | None:
+        """Its `sourceEventSeqs`, if they end the row as the harness spells it."""
+        raw = self.raw
+        at = raw.rfind(b',"sourceEventSeqs"', raw.rfind(b"}", 0, -2) if raw.endswith(_APPENDS) else 0)
+        return _CITATIONS.fullmatch(raw, at) if at > 0 else None
 
     @property
     def type(self) -> str:
         if self._row is not None:
             return str(self._row.get("type", ""))
         if not self._type:
-            self._type = found[1].decode() if (found := self.head()) else str(self.row.get("type", ""))
+            self._head = found = _HEAD.match(self.raw)
+            self._type = found[1].decode() if found else str(self.row.get("type", ""))
         return self._type
 
     @property
@@ -149,6 +150,10 @@ class Line:
 
     def rewrite(self, raw: bytes) -> None:
         self.raw, self._row, self._head, self._type = raw, None, None, ""
+
+    def respell(self, raw: bytes) -> None:
+        """Other numbers, in a row of the same type that has not been parsed."""
+        self.raw, self._head = raw, None
 
     def serialise(self) -> None:
         self.raw = jsontext.dumps(self.row) + b"\n"

@@ -2,8 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from dshwatch.formats.lines import Line
 from dshwatch.home.frames import compressor
@@ -12,40 +15,78 @@ from dshwatch.platform import files
 from dshwatch.platform.files import open_regular
 
 _NO_BATCH = Batch(b"")
+_BUNDLE = 1 << 20
+"""How much text is handed at once to the thread that compresses and writes."""
+
+
+class _Frame(Struct, gc=False):
+    batch: Batch
+    text: bytes | None
+    """What it now holds, or None if that is unchanged."""
 
 
 def _batch_of(line: Line) -> Batch:
     return line.origin or _NO_BATCH
 
 
+def _bundles(lines: Iterable[Line]) -> Iterator[list[_Frame]]:
+    bundle, size = [], 0
+    for batch, group in itertools.groupby(lines, _batch_of):
+        text = b"".join([line.raw for line in group])
+        bundle.append(_Frame(batch, None if text == batch.text else text))
+        if (size := size + len(text)) > _BUNDLE:
+            yield bundle
+            bundle, size = [], 0
+    yield bundle
+
+
 class _Framer:
     def __init__(self, source: BinaryIO, target: BinaryIO) -> None:
         self._source, self._target = source, target
         self._compress = compressor().compress
-
-    def write(self, lines: Iterable[Line]) -> None:
-        start, parts = 0, -1
+        self._start, self._parts = 0, -1
         """Where a large frame's parts began, and how many have come unchanged."""
-        for batch, group in itertools.groupby(lines, _batch_of):
-            text = b"".join([line.raw for line in group])
-            if not batch.part:
-                start, parts = 0 if batch.last else self._target.tell(), 0
-            parts = parts + 1 if batch.frame and parts == batch.part and text == batch.text else -1
-            if batch.frame and batch.last and parts > 0:
+        self._to_copy = (0, 0)
+        """Frames that follow each other in the original are copied in one go."""
+
+    def write(self, bundle: list[_Frame]) -> None:
+        for frame in bundle:
+            batch = frame.batch
+            if not batch.last and not batch.part:
+                self._copy()
+                self._start = self._target.tell()
+            whole_so_far = not batch.part or self._parts == batch.part
+            self._parts = batch.part + 1 if batch.frame and whole_so_far and frame.text is None else -1
+            if batch.frame and batch.last and self._parts > 0:
                 if batch.part:
-                    self._target.truncate(self._target.seek(start))
-                self._source.seek(batch.frame[0])
-                self._target.writelines(files.blocks(self._source, batch.frame[1] - batch.frame[0]))
-                parts = -1
+                    self._target.truncate(self._target.seek(self._start))
+                if batch.frame[0] != self._to_copy[1]:
+                    self._copy()
+                    self._to_copy = batch.frame
+                self._to_copy, self._parts = (self._to_copy[0], batch.frame[1]), -1
             else:
-                self._target.write(self._compress(text))
+                self._copy()
+                self._target.write(self._compress(frame.text or batch.text))
+        self._copy()
+
+    def _copy(self) -> None:
+        start, end = self._to_copy
+        if start < end:
+            self._source.seek(start)
+            self._target.writelines(files.blocks(self._source, end - start))
+            self._to_copy = end, end
 
 
 def write_log(lines: Iterator[Line], original: str, target: Path, compressed: bool) -> None:
     with open_regular(original) as source, files.create_private(target) as file:
-        if compressed:
-            framer = _Framer(source, file)
-            framer.write(itertools.islice(lines, 1))  # the header has the first frame to itself
-            framer.write(lines)
-        else:
+        if not compressed:
             file.writelines(line.raw for line in lines)
+            return
+        framer = _Framer(source, file)
+        with ThreadPoolExecutor(1) as thread:
+            header = next(_bundles(itertools.islice(lines, 1)))  # it has the first frame to itself
+            writing = thread.submit(framer.write, header)
+            for bundle in _bundles(lines):
+                writing.result()
+                writing = thread.submit(framer.write, bundle)
+            writing.result()

@@ -4,7 +4,6 @@ It reads only the bytes of the two logs, and knows nothing of the repairs that i
 """
 
 import contextlib
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import pairwise
@@ -28,7 +27,6 @@ _KINDS = {
     "agent/inbox/spliced": _QUEUED,
     "assistant/attempt": _ATTEMPT,
 }
-_CITATIONS = re.compile(rb',"sourceEventSeqs":\[[\d,\[\]]*\](,"surfaceOp":("append"|\{[^{}]*\}))?\}\n')
 _WINDOW = 64
 """How many rows of each log wait for an identical one in the other, before they are parsed."""
 
@@ -53,9 +51,9 @@ class _Message(Struct, gc=False):
     """Hashes of texts that may lie in any row: those of a stream, and of the inbox."""
 
 
-def _payload(raw: bytes) -> bytes:
-    end = raw.rfind(b',"sourceEventSeqs"')
-    return raw[max(0, raw.find(b'"data":')) : end if end > 0 and _CITATIONS.fullmatch(raw, end) else None]
+def _payload(line: Line) -> bytes:
+    cited = line.citations()
+    return line.raw[max(0, line.raw.find(b'"data":')) : cited.start() if cited else None]
 
 
 def _rows(source: Source) -> Iterator[_Row]:
@@ -66,10 +64,10 @@ def _rows(source: Source) -> Iterator[_Row]:
             chunks.append(line)
         elif (kind := _KINDS.get(name)) == _REPLY and chunks:
             stream = [chunk.raw[chunk.raw.find(b'"data":') :] for chunk in chunks]
-            yield _Row(kind, position, line, chunks, b"".join([*stream, _payload(line.raw)]))
+            yield _Row(kind, position, line, chunks, b"".join([*stream, _payload(line)]))
             chunks = []
         elif kind:
-            yield _Row(kind, position, line, [], _payload(line.raw))
+            yield _Row(kind, position, line, [], _payload(line))
         elif name in ("step/start", "llm/retry"):
             chunks = []
 

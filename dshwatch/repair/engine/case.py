@@ -36,6 +36,8 @@ class Case(Struct):
     """Why it left something alone, in plain words."""
     losses: Counter[Loss] = field(default_factory=Counter)
     """What it gave up, when it was last read to the end."""
+    hindsight: Any = None
+    """What it learnt on the way and needed earlier. Setting this has the round read once more."""
     _seen: dict[object, Any] = field(default_factory=dict)
 
     @property

@@ -134,6 +134,8 @@ class _Planner(Struct):
     def _try(self, repair: Repair, case: Case) -> bool:
         draft = Draft(case.source, repair.mend, case, repair.moves, edited=repair.mend is rewrite)
         after = self.check(draft, case.version)
+        if case.hindsight:
+            after = self.check(draft, case.version)
         if not draft.edited:
             return False
         losses = case.losses.copy()

@@ -5,6 +5,7 @@ from bisect import bisect_right, insort
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from dshwatch import jsontext
 from dshwatch.formats.lines import Json, Line, as_object, objects_in
 from dshwatch.formats.surface import SHOWN_TYPES, Surface
 from dshwatch.formats.traits import Traits
@@ -14,9 +15,10 @@ FOLLOWED = frozenset(
     capturedThroughSeq""".split()  # noqa: SIM905 (a list would take ten lines)
 )
 """Members that hold a seq, and that it follows or knows to be another log's."""
-_PLAIN_MESSAGES = ("user/message", "assistant/message")
+_PLAIN_MESSAGES = ("user/message", "assistant/message", "tool/result")
+_CLOSER = b"-tool-result-"
 _CLOSER_ID = re.compile(r"(?s)((?:interrupted|forked)-tool-result-.*-)(\d+)")
-_CITING = re.compile("compact|session/title|command/done|image/|session-log|steering|.*/message|tool/result")
+_CITING = ("compact", "session/title", "command/done", "image/", "session-log")
 
 
 class _Moves:
@@ -33,7 +35,7 @@ class _Moves:
             insort(self._runs, [old, old + width, new - old])
 
     def _run(self, old: int) -> list[int] | None:
-        at = bisect_right(self._runs, old, key=lambda run: run[0])
+        at = bisect_right(self._runs, [old + 1])
         return self._runs[at - 1] if at else None
 
     def one(self, old: Any) -> int | None:
@@ -47,6 +49,9 @@ class _Moves:
     def many(self, cited: Any) -> list[Any]:
         """Follow a list of seqs and ranges, leaving out what is gone."""
         result: list[Any] = []
+        start, end, shift = self._runs[-1] if self._runs else (0, 0, 0)
+        if type(cited) is list and all(type(one) is int and start <= one < end for one in cited):
+            return [one + shift for one in cited]
         for entry in cited if type(cited) is list else ():
             if type(entry) is not list:
                 result += [] if (new := self.one(entry)) is None else [new]
@@ -94,9 +99,9 @@ class Renumbering:
                     if type(cut) is int and self.seed_length is None and old >= cut:
                         self.seed_length = seq
                 disturbed |= old != seq or line.action in ("insert", "move")
-                if disturbed:
+                if disturbed and not self._respell(line, seq):
                     self._place(line, old, seq, previous)
-                elif line.type in SHOWN_TYPES:
+                elif not disturbed and line.type in SHOWN_TYPES:
                     self._surface.follow(line)
                 seq += width
             previous = line
@@ -104,15 +109,29 @@ class Renumbering:
         if type(cut) is int and self.seed_length is None:
             self.seed_length = seq
 
+    def _respell(self, line: Line, seq: int) -> bool:
+        """Renumber a row in its bytes, which is much quicker, if it cites nothing but in its envelope."""
+        kind, raw, head = line.type, line.raw, line.head()
+        if not head or line.action:
+            return False
+        rest = raw[head.end(2) :]
+        if kind in SHOWN_TYPES:
+            if kind not in _PLAIN_MESSAGES or not line.appends or (kind == "tool/result" and _CLOSER in raw):
+                return False
+            if found := line.citations():
+                if not (cited := self._moves.many(jsontext.loads(found[1]))):
+                    return False
+                rest = raw[head.end(2) : found.start(1)] + jsontext.dumps(cited) + raw[found.end(1) :]
+            elif b'"sourceEventSeqs"' in raw:
+                return False
+            self._surface.append(seq)
+        elif kind.startswith(_CITING) or b'"sourceEventSeqs"' in raw:
+            return False
+        line.respell(b"%s%d%s" % (raw[: head.start(2)], seq, rest))
+        return True
+
     def _place(self, line: Line, old: int | None, seq: int, previous: Line) -> None:
         kind = line.type
-        appended = kind in _PLAIN_MESSAGES and line.appends
-        cites = not appended and _CITING.match(kind)
-        if not cites and (head := line.head()) and b'"sourceEventSeqs"' not in line.raw:
-            line.renumber(head, seq)
-            if appended:
-                self._surface.append(seq)
-            return
         row = line.row
         if not row:
             return

@@ -15,6 +15,7 @@ _CODE = Code.TOOL_CALL_UNANSWERED
 CLOSER_ID = "interrupted-tool-result-{}-{}"
 """With the id of the call, and the seq of the result."""
 _FEW = 4
+_NAME_CALLS = ("assistant/message", "tool/call", "tool/result")
 _OUTCOME_UNKNOWN_TEXT = (
     "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is "
     "unknown. Decide whether to retry from the tool semantics: retry only if the operation is read-only or "
@@ -46,23 +47,27 @@ def _mentioning(step: list[Line], call_ids: Collection[str]) -> Iterable[Line]:
     if len(call_ids) > _FEW:
         return step
     texts = [jsontext.dumps(call_id) for call_id in call_ids]
-    return [line for line in step if any(text in line.raw for text in texts)] if texts else []
+    named = [line for line in step if line.type in _NAME_CALLS] if texts else []
+    return [line for line in named if any(map(line.raw.__contains__, texts))]
 
 
-def _latecomers(lines: Iterable[Line], case: Case) -> dict[int, list[Line]]:
-    """By the line number of a reply, its calls and results that lie in a later step."""
-    late: dict[int, list[Line]] = {}
-    wanted: dict[str, int] = {}
-    for step in steps(lines):
+class _Latecomers:
+    def __init__(self) -> None:
+        self.by_reply: dict[int, list[Line]] = {}
+        """By the line number of a reply, its calls and results that lie in a later step."""
+        self._wanted: dict[str, int] = {}
+
+    def see(self, step: list[Line], flagged: bool) -> None:
+        wanted = self._wanted
         for line in _mentioning(step, wanted):
             if line.type == "assistant/message":
                 for block in call_blocks(line):
                     wanted.pop(str(block.get("id")), None)
             elif (call_id := str(_call_id(line))) in wanted:
-                late.setdefault(wanted.pop(call_id) if is_answer(line) else wanted[call_id], []).append(line)
-        if any(line.number in case.flagged for line in step):
+                reply = wanted.pop(call_id) if is_answer(line) else wanted[call_id]
+                self.by_reply.setdefault(reply, []).append(Line(line.raw, line.number))
+        if flagged:
             wanted |= {call_id: reply.number for call_id, reply in _unanswered(step).items()}
-    return late
 
 
 def _closer(call_id: str, reply: Line, call: Line | None, traits: Traits) -> Line:
@@ -96,11 +101,16 @@ def closers(step: list[Line], traits: Traits) -> list[Line]:
 
 
 def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    late = case.ahead(_latecomers)
+    """Late results are rare, so the first reading expects none, and only looks out for them."""
+    late: dict[int, list[Line]] = case.hindsight or {}
     moved = {line.number for found in late.values() for line in found}
-    for whole in steps(lines):
-        step = [line for line in whole if line.number not in moved]
-        if step and any(line.number in case.flagged for line in step):
+    lookout = _Latecomers() if case.hindsight is None else None
+    for step in steps(lines):
+        flagged = not case.flagged.keys().isdisjoint([line.number for line in step])
+        if lookout:
+            lookout.see(step, flagged)
+        step = [line for line in step if line.number not in moved] if moved else step
+        if step and flagged:
             ending = [step.pop()] if step[-1].type in ("step/end", "turn/end") else []
             for reply in step[:]:
                 for line in (Line(found.raw) for found in late.get(reply.number, ())):
@@ -108,3 +118,5 @@ def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
                     step.append(line)
             step += closers(step, case.traits) + ending
         yield from step
+    if lookout:
+        case.hindsight = lookout.by_reply
