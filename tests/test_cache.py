@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from tests.support.conversation import Conversation
+from tests.support.mirrored import mirror_now
 from tests.support.records import pretty, record, write_record
+from tests.support.stores import logs_patch, profile, put, session
 
 LONG = "Start 很长 😀\n" * 3000
 
@@ -84,13 +86,14 @@ def test_records_that_are_not_ours_to_change_are_skipped(user, cache):
     cache["long"].write_bytes(pretty(record(" " * 5000 + "The title comes late")))
     cache["gone"].write_bytes(pretty(record(version=8)))
     cache["a"].write_bytes(b"{")
+    cache["b"].write_bytes(pretty(record(LONG + "END")).replace(b"END", b"\\qq"))
     cache["a"].with_name("old.json.bak.1").write_bytes(pretty(record(LONG)))
     survey = user.json("cache", "survey")
     assert [survey[key] for key in ("oversized", "clampable", "unknownVersion", "unreadable")] == [
         ["long"],
         [],
         ["gone"],
-        ["a"],
+        ["a", "b"],
     ]
     before = user.files()
     user.run("cache", "reclaim", "--now", expect=0)
@@ -108,6 +111,20 @@ def test_anything_like_a_log_keeps_its_record(user, cache, place):
     target.parent.mkdir(exist_ok=True)
     target.write_bytes(data)
     assert user.json("cache", "survey")["orphans"] == []
+
+
+def test_a_session_that_can_be_restored_or_lies_in_another_root_keeps_its_record(user, cache):
+    put(user.root / "disk", session("gone"))
+    profile(user.home, "debug", patch=logs_patch(user.root / "disk/sessions"))
+    mirror_now(user)
+    shutil.rmtree(user.home / "sessions/--tmp--/a")
+    assert user.json("cache", "survey")["orphans"] == []
+
+
+def test_records_of_sessions_in_sqlite_are_no_orphans(user, cache):
+    (user.home / "sessions/.segments").mkdir()
+    (user.home / "sessions/.segments/sessions.sqlite").touch()
+    assert refused(user, "--force")[1] == ["sessions-root"]
 
 
 def test_the_single_file_cache_goes_only_once_records_have_superseded_it(user, cache):

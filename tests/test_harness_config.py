@@ -77,7 +77,7 @@ OWN_ROW = """
     ids=lambda value: "",
 )
 def test_the_encoding_follows_from_the_layers(tmp_path, of_home, profiles, compressed):
-    (tmp_path / "cordis.patch.yml").write_text(of_home)
+    (tmp_path / "cordis.patch.yml").write_text(of_home or "[]")
     for name, (bundles, text) in profiles.items():
         profile(tmp_path, name, bundles, text)
     home = find_roots(tmp_path)
@@ -145,7 +145,7 @@ def test_a_store_wholly_in_the_wrong_encoding_is_converted_only_when_asked(user)
         for name, version in (("a", 4), ("b", 4), ("b", 3))
     ]
     before, rows = user.files(), {log.with_name(log.name + ".zstd"): files.rows_of(log) for log in logs}
-    (check,) = review(user).stopping()
+    (check,) = review(user).checks
     assert check.needs_consent and "--convert" in check.fix
     done = user.run("repair", "--all", "--now")
     assert done.returncode and "--convert" in done.stdout + done.stderr and user.files() == before
@@ -159,6 +159,19 @@ def test_the_config_decides_and_not_the_majority(user):
     put(user.home, session("a"))
     plain = [put(user.home, session(name), plain=True) for name in "bcd"]
     assert sorted(review(user).rearrangement.moves.values()) == list(map(str, plain))
+
+
+def test_one_run_of_the_minimal_profile_does_not_get_the_store_decompressed(user):
+    profile(user.home, "sdk-minimal", [MINIMAL])
+    for name in "abc":
+        put(user.home, session(name), plain=name == "c")
+    found = review(user)
+    assert [check.needs_consent for check in found.checks] == [True] and not found.rearrangement.leaving
+
+
+def test_a_config_with_everything_commented_out_is_named(user):
+    (user.home / "cordis.patch.yml").write_text("# - id: x\n")
+    assert verdicts(user) == [UNCLEAR] and store_settings(find_roots(user.home)).compressed
 
 
 def test_while_profiles_disagree_nothing_is_converted_but_a_redundant_copy_goes(user):

@@ -217,7 +217,7 @@ def test_sessions_behind_a_symlink_are_said_to_be_unchecked(user, log):
 
 def test_what_stops_the_store_shows_without_reading_any_log(user, log):
     stray = decompressed_beside(log)
-    assert [check.path for check in review_store(scanner_of(user)).stopping()] == [str(stray)]
+    assert [check.path for check in review_store(scanner_of(user)).checks] == [str(stray)]
 
 
 def test_what_the_user_may_not_use_is_broken_and_one_command_gets_it_all_back(user, log, monkeypatch):
@@ -248,8 +248,8 @@ def test_a_folder_that_cannot_be_read_stops_the_store_until_the_command_is_run(u
 def test_a_folder_that_fails_to_be_listed_is_broken_too(user, log):
     scanner = scanner_of(user)
     scanner.listing.unreadable[str(log.parent)] = "Input/output error"
-    (check,) = review_store(scanner).stopping()
-    assert check.code == "folder-unreadable" and "Input/output error" in check.message
+    (check,) = review_store(scanner).checks
+    assert check.code == "folder-unreadable" and check.problem.stops_store
 
 
 def family(name, created_at=7, label="l"):

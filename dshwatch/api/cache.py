@@ -8,7 +8,6 @@ import msgspec
 from dshwatch.cache.survey import Survey, survey_home
 from dshwatch.config import CacheConfig
 from dshwatch.errors import UsageError
-from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def _options(settings: Settings, given: Mapping[str, object] | None) -> CacheCon
 
 def survey(settings: Settings, options: Mapping[str, object] | None = None) -> Survey:
     config = _options(settings, options)
-    return survey_home(Scanner(settings), config)
+    return survey_home(settings, config)
 
 
 def reclaim(settings: Settings, options: Mapping[str, object] | None = None) -> "list[Job]":

@@ -38,6 +38,9 @@ class DetailedFacts(Facts, array_like=True, gc=False):
     rows: dict[str, int] = field(default_factory=dict)
     """Bytes per kind of row, which the daemon has no need to keep in memory."""
 
+    def brief(self) -> Facts:
+        return Facts(self.stamp, self.skipped, self.oversized, self.saving, self.exact)
+
 
 def first_message(document: Any) -> dict[str, Any]:
     """What holds the whole text of a session's first message. Empty if the record has none."""

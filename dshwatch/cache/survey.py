@@ -8,20 +8,20 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from dshwatch.cache.records import DetailedFacts, Facts, measure
 from dshwatch.config import CacheConfig
-from dshwatch.home.harness_config import foreign_backend
-from dshwatch.home.layout import Home, Listing, unescape_id
+from dshwatch.home.harness_config import foreign_backend, store_settings
+from dshwatch.home.layout import Home, Listing, unescape_id, walk
 from dshwatch.index import LOGS, Index
 from dshwatch.platform.files import stamp_of
 from dshwatch.pool import map_files
-from dshwatch.scan.entries import Entry
-from dshwatch.scan.scanner import Scanner
+from dshwatch.settings import Settings
 
 _MISSING_SINCE = "orphans"
 _RECORD_NAME = re.compile(r"[A-Za-z0-9_-]+\.json")
+_SAVE_EVERY = 500
 _WORTH_A_POOL = 40_000_000
 
 
@@ -165,15 +165,16 @@ class Surveyor:
         work = functools.partial(
             measure, config=self._config, orphans=frozenset(paths[one] for one in orphans)
         )
-        learnt: dict[str, Facts] = {}
+        unsaved: dict[str, DetailedFacts] = {}
         for path, facts in map_files(work, sizes, _WORTH_A_POOL if deadline is None else 1 << 60):
-            learnt[ids[path]] = facts
+            unsaved[ids[path]] = facts
+            self.facts[ids[path]] = facts if self._kind is DetailedFacts else facts.brief()
+            if len(unsaved) == _SAVE_EVERY:  # while the workers go on
+                self._index.put(self._shelf, unsaved)
+                unsaved.clear()
             if deadline is not None and time.monotonic() > deadline:
                 break
-        self._index.put(self._shelf, learnt)
-        if self._kind is Facts:
-            learnt = {one: Facts(*structs.astuple(facts)[:-1]) for one, facts in learnt.items()}
-        self.facts |= learnt
+        self._index.put(self._shelf, unsaved)
 
     def _root_trouble(self, listing: Listing) -> str:
         root = self._home.sessions
@@ -182,6 +183,8 @@ class Surveyor:
             return f"{root} is missing"
         if unreadable := [*listing.unreadable, *dangling]:
             return f"{unreadable[0]} cannot be read"
+        if store_settings(self._home).sqlite:
+            return "the harness keeps its sessions in SQLite, so a record without a log may still be in use"
         return "" if listing.folders else f"{root} holds no log"
 
     def _guards(self, listing: Listing, orphans: int, records: int, inexact: list[str]) -> list[Guard]:
@@ -199,28 +202,24 @@ class Surveyor:
         return [Guard(name, not complaint, complaint or "") for name, complaint in complaints.items()]
 
 
-def _ids_elsewhere(scanner: Scanner) -> set[str]:
-    """Those of logs that lie in another session's folder, and of sessions that the mirror can bring back."""
+def _ids_elsewhere(settings: Settings, listing: Listing, index: Index) -> set[str]:
+    """Of logs in another session's folder or another profile's root, and of what the mirror can restore."""
     from dshwatch.history.mirror import Mirror
+    from dshwatch.logs.compare import header_of
+    from dshwatch.scan.entries import Entry
 
-    listing, known = scanner.listing, scanner.index.load(LOGS, Entry)
-    ids = set(Mirror(scanner.settings).missing(listing))
+    known, ids = index.load(LOGS, Entry), set(Mirror(settings).missing(listing))
+    for root in store_settings(settings.home).other_roots:
+        ids |= present_ids(walk(root))
     for path in (*listing.flat_logs, *listing.unlisted, *(folder.log for folder in listing.folders.values())):
         entry = known.get(path)
-        ids.add((entry.outcome.id if entry and entry.stamp == stamp_of(path) else _header_id(path)) or "")
+        with contextlib.suppress(OSError):
+            current = entry and entry.stamp == stamp_of(path)
+            ids.add(str(entry.outcome.id if entry and current else header_of(path).get("id")))
     return ids
 
 
-def survey_home(scanner: Scanner, config: CacheConfig, grace: float = 0) -> Survey:
-    surveyor = Surveyor(scanner.home, scanner.index, config)
-    return surveyor.survey(scanner.listing, lambda: _ids_elsewhere(scanner), grace)
-
-
-def _header_id(path: str) -> str | None:
-    from dshwatch.formats.rows import parse_header
-    from dshwatch.logs.read import raw_lines
-
-    try:
-        return str(parse_header(next(raw_lines(path), b"")).get("id"))
-    except OSError:
-        return None
+def survey_home(settings: Settings, config: CacheConfig, grace: float = 0) -> Survey:
+    index, listing = Index(settings.state), walk(settings.home.sessions)
+    surveyor = Surveyor(settings.home, index, config)
+    return surveyor.survey(listing, lambda: _ids_elsewhere(settings, listing, index), grace)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from dshwatch.home.layout import Home, Listing, is_compressed, is_same_folder
-from dshwatch.home.profiles import Expression, Profile, Row, config_of, read_profiles
+from dshwatch.home.profiles import Expression, Profile, Row, config_of, read_profile, read_profiles
 
 _LITERAL = r"""'[^'\\]*'|"[^"\\]*"|`[^`\\$]*`"""
 _COMPRESSED = {"zstd": True, "none": False}
@@ -37,6 +37,8 @@ class StoreSettings(Struct):
     """None if they disagree, or a value cannot be known."""
     configured: bool
     """Whether any profile has this root. If none has, the encoding is merely that of the first profile."""
+    contested: bool = False
+    """A profile that the home does not have, such as `web`, would write the other encoding here."""
     sqlite: bool = False
     unclear: list[str] = field(default_factory=list)
     other_roots: dict[Path, str] = field(default_factory=dict)
@@ -122,7 +124,7 @@ def _storage_of(root: Path, profile: Profile) -> Storage:
         _resolved(images_home and os.path.join(images_home, "attachments")),
         _evaluate(backend or "json", root) or "a backend that an expression names",
         keeps_logs=bool(logs or profile.unread or profile.unfamiliar),
-        sqlite=bool(profile.plugins("session-persistence-sqlite")),
+        sqlite=any("persistence" in name and "sqlite" in name for name in profile.plugin_names()),
         unclear=reader.unclear,
     )
 
@@ -156,9 +158,18 @@ def store_settings(home: Home) -> StoreSettings:
             f"the profile {encodings[True]} compresses its logs and {encodings[False]} does not, in the same "
             "folder; only one of them can open it, so give the other its own `root`"
         )
+    blank = dict.fromkeys(path for one in storages for path in one.profile.blank)
+    settings.unclear += [
+        f"{path} holds no list, so the harness does not start; put [] in it" for path in blank
+    ]
+    if settings.compressed is False:
+        usual = _storage_of(home.root, read_profile(home.root, "web"))
+        settings.contested = bool(usual.compressed) and _may_be(usual.sessions, home.sessions)
     settings.sqlite = any(one.sqlite for one in shared or storages) or os.path.exists(
         home.sessions / ".segments" / "sessions.sqlite"
     )
+    if not settings.sqlite and not any(one.keeps_logs or not one.profile.rows for one in storages):
+        settings.unclear.append("no profile keeps its sessions in log files, so these may be out of date")
     for one in storages:
         if one.sessions and not one.profile.implied and not _may_be(one.sessions, home.sessions):
             settings.other_roots.setdefault(one.sessions, one.profile.name)

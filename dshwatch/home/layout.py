@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -62,7 +61,7 @@ class Folder(Struct, gc=False):
 
     @property
     def id(self) -> str:
-        return unescape_id(os.path.basename(self.path))
+        return unescape_id(self.path.rpartition(os.sep)[2])
 
     @property
     def log(self) -> str:
@@ -136,26 +135,29 @@ def is_compressed(path: str) -> bool:
     return path.endswith(".zstd")
 
 
-def _entries(path: str, listing: Listing) -> Iterator[os.DirEntry[str]]:
+def _entries(path: str, listing: Listing) -> list[os.DirEntry[str]]:
     try:
-        with os.scandir(path) as entries:
-            yield from entries
+        return list(os.scandir(path))  # which closes it
     except (FileNotFoundError, NotADirectoryError):
         pass
     except OSError as error:
         listing.unreadable[path] = error.strerror or "cannot be read"
+    return []
+
+
+_is_log_name = functools.lru_cache(maxsize=64)(_LOG_NAME.fullmatch)
 
 
 def read_folder(path: str, listing: Listing) -> Folder | None:
     """Bring one session folder up to date in `listing`."""
     folder = Folder(path, [])
     for entry in _entries(path, listing):
-        if entry.name == LOCK_NAME:
+        if (name := entry.name) == LOCK_NAME:
             folder.lock = entry.inode()
             listing.locks[folder.lock] = entry.path
-        elif _LOG_NAME.fullmatch(entry.name):
-            folder.names.append(entry.name)
-        elif ".jsonl" in entry.name:
+        elif _is_log_name(name):
+            folder.names.append(name)
+        elif ".jsonl" in name:
             listing.unlisted.append(entry.path)
     if not folder.names:
         listing.folders.pop(path, None)

@@ -76,12 +76,17 @@ class Profile(Struct):
     """The home does not have it yet."""
     unread: list[str] = field(default_factory=list)
     """Why its rows may not be the real ones."""
+    blank: list[Path] = field(default_factory=list)
+    """Patch files without even an empty list, which the harness refuses."""
     unfamiliar: bool = False
     """It has a bundle of the harness's makers that we do not know."""
 
     def plugins(self, name: str, enabled: bool = True) -> list[Row]:
         """The rows of one of the harness's own plugins. One that an expression may disable is enabled."""
         return [row for row, on in _flatten(self.rows) if on == enabled and row.get("name") == VENDOR + name]
+
+    def plugin_names(self) -> list[str]:
+        return [str(row.get("name")) for row, enabled in _flatten(self.rows) if enabled]
 
 
 def config_of(row: Row) -> Row:
@@ -115,9 +120,13 @@ def read_config_file(path: Path) -> bytes | None:
     return data
 
 
+def _bare(data: bytes) -> bytes:
+    return re.sub(rb"#.*|\s", b"", data)
+
+
 @functools.lru_cache(maxsize=32)
 def _parse(data: bytes) -> list[Row]:
-    if re.sub(rb"#.*|\s", b"", data) in (b"", b"[]"):  # as the harness creates it; spares importing yaml
+    if _bare(data) in (b"", b"[]"):  # as the harness creates it, which spares importing yaml
         return []
     import yaml
 
@@ -161,7 +170,10 @@ class _Composer:
 
     def apply_file(self, path: Path, of_bundle: bool = False) -> None:
         try:
-            data = read_config_file(path) or b""
+            if (data := read_config_file(path)) is None:
+                return
+            if not of_bundle and not _bare(data):
+                self._profile.blank.append(path)
             if not of_bundle or any(word in data for word in _OUR_SUBJECTS):
                 for patch in _parse(data):
                     self._apply(patch)
@@ -208,6 +220,15 @@ def read_profile(root: Path, name: str, patches: Sequence[Path] = ()) -> Profile
     return profile
 
 
+def _is_there(path: Path) -> bool:
+    """Also if it lies in a folder that this user may not look into."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
 def profile_names(root: Path) -> list[str]:
     """The shipped profiles come first."""
     try:
@@ -218,7 +239,7 @@ def profile_names(root: Path) -> list[str]:
         name
         for name in names
         if name != "node_modules"
-        and any(os.path.exists(root / "profiles" / name / file) for file in (MANIFEST_NAME, PATCH_NAME))
+        and any(_is_there(root / "profiles" / name / file) for file in (MANIFEST_NAME, PATCH_NAME))
     }
     return [name for name in SHIPPED_PROFILES if name in found] + sorted(found - SHIPPED_PROFILES.keys())
 

@@ -30,7 +30,9 @@ def _denied_elsewhere(home: Home, listing: Listing, projects: set[str]) -> list[
     written = [home.sessions, *sorted(projects), home.storages, home.records, home.attachments]
     read = [home.workspaces, home.root / PATCH_NAME, home.root / "profiles"]
     for name in profile_names(home.root):
-        read += [home.root / "profiles" / name / file for file in (MANIFEST_NAME, PATCH_NAME)]
+        folder = home.root / "profiles" / name
+        read += [folder, folder / MANIFEST_NAME, folder / PATCH_NAME]
+        written.append(folder / "cordis.yml")  # at each start
     return [
         path
         for paths, write in ((written, True), (read, False))

@@ -37,7 +37,8 @@ def _is_wholly(listing: Listing, compressed: bool) -> bool:
 def review_encoding(home: Home, listing: Listing, convert: bool = False) -> Encoding:
     settings, root = store_settings(home), home.sessions
     compressed, unclear = settings.compressed, list(settings.unclear)
-    wholly_wrong = compressed is not None and not convert and _is_wholly(listing, not compressed)
+    mostly = settings.contested and prevailing_encoding(listing) and bool(listing.folders)
+    wholly_wrong = compressed is not None and not convert and (mostly or _is_wholly(listing, not compressed))
     if wholly_wrong and not settings.configured:
         unclear.append("no profile keeps its sessions here, so the encoding that they have is taken as right")
         compressed, wholly_wrong = None, False
@@ -53,7 +54,7 @@ def review_encoding(home: Home, listing: Listing, convert: bool = False) -> Enco
         return Encoding(prevailing_encoding(listing), False, False, checks)
     if wholly_wrong:
         detail = (
-            f"every log is {_describe(not compressed)}, and the harness's config asks for "
+            f"the logs are {_describe(not compressed)}, and the harness's config asks for "
             f"{_describe(compressed)} ones. If you start the harness with --patch and it works, put that "
             f"setting in {home.root / 'cordis.patch.yml'} instead of converting"
         )

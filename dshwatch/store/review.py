@@ -7,9 +7,8 @@ from msgspec import Struct, field
 
 from dshwatch.errors import explain
 from dshwatch.home.records import read_stamped
-from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
-from dshwatch.scan.report import BROKEN, Check, Severity, Store, worst
+from dshwatch.scan.report import Check, Severity, Store, worst
 from dshwatch.store.access import review_access
 from dshwatch.store.catalogs import Conflict, find_conflicts
 from dshwatch.store.checks import store_check
@@ -32,14 +31,6 @@ class Review(Struct):
 
     def store(self) -> Store:
         return Store(worst(self.checks), self.checks)
-
-    def stopping(self) -> list[Check]:
-        """The checks because of which the harness opens no session at all."""
-        return [one for one in self.checks if one.severity in BROKEN and CATALOGUE[one.code].stops_store]
-
-    def is_spare(self, log: str) -> bool:
-        """Whether the store's repair takes this log away in favour of another copy."""
-        return log in self.rearrangement.spare
 
 
 def _header_checks(scanner: "Scanner", spare: set[str]) -> list[Check]:

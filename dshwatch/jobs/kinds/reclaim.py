@@ -20,9 +20,7 @@ DAEMON_GRACE = 7 * 86400
 
 def prepare(job: Reclaim, scanner: Scanner, scratch: Path) -> Work:
     home, config = scanner.home, job.cache or scanner.settings.config.cache
-    survey = survey_home(
-        Scanner(scanner.settings, scanner.index), config, DAEMON_GRACE if job.by_daemon else 0
-    )
+    survey = survey_home(scanner.settings, config, DAEMON_GRACE if job.by_daemon else 0)
     for guard in survey.guards:
         if not guard.passes:
             raise RefusedError(guard.detail)

@@ -99,9 +99,3 @@ def of_family(header: Json, descriptors: dict[str, Json]) -> Rebinding:
         return {key: value for key, value in entry.items() if key != "label"} | role
 
     return Rebinding(lambda members: members | header, "subagent/catalog", record)
-
-
-def with_cwd(source: Source, cwd: str) -> Source:
-    """A copy from before its project was moved, as it would be had it been rebound to `cwd`."""
-    old = next(source(), Line(b"")).row.get("cwd")
-    return of_folder(Relocation(old if type(old) is str else "", cwd)).apply(source)
