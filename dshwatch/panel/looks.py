@@ -12,8 +12,8 @@ from dshwatch.scan.report import Session
 from dshwatch.scan.scanner import Progress
 from dshwatch.settings import Settings
 
-_QUICK_SECONDS, _SECONDS_PER_SESSION = 0.1, 0.0001
-"""A home that takes less than this is checked anew for each page."""
+_MANY_SESSIONS, _SLOW_SECONDS = 1000, 0.2
+_SECONDS_PER_SESSION = 0.0001
 _REST_PER_WORK, _SHORTEST_REST, _OLDEST = 20, 2.0, 60.0
 _PATIENCE_SECONDS = 5.0
 
@@ -35,6 +35,12 @@ class Look:
         self.unwell = [session for session in self.sessions if session.severity != "healthy"]
         self.seconds = time.monotonic() - self.started
         self._searched: tuple[Filter, list[Session]] = Filter(), self.sessions
+
+    @property
+    def is_shared(self) -> bool:
+        """Otherwise each page looks anew. A long log that is being written makes every look slow."""
+        is_busy = self.seconds > _SLOW_SECONDS and self.status.harness.running
+        return len(self.sessions) > _MANY_SESSIONS or bool(is_busy)
 
     @property
     def stamp(self) -> int:
@@ -93,7 +99,7 @@ class Looks:
     def current(self) -> Look:
         look, now = self._latest, time.monotonic()
         not_before = self._changed_at
-        if look and look.seconds <= _QUICK_SECONDS:
+        if look and not look.is_shared:
             not_before = now
         elif look and look.started >= (not_before := max(not_before, now - _OLDEST - look.seconds)):
             return self.latest() or look

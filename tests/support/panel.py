@@ -46,7 +46,7 @@ class Visitor:
             connection.request("GET" if form is None else "POST", path, form and urlencode(form), headers)
             response = connection.getresponse()
             response.text = response.read().decode()
-        assert_no_failure(response.text)
+        assert response.status < 500, response.text
         return response
 
     def open(self, path=None, form=None):
