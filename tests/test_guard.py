@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -160,6 +161,16 @@ def test_an_app_counts_once_and_only_for_the_home_of_its_harness(user, machine, 
         Guard(find_roots(user.root / "its-own")).check()
 
 
+def test_a_bundled_harness_that_names_its_home_counts_for_no_known_folder(user, machine):
+    (known := user.root / "config/dsh-desktop/harness").mkdir(parents=True)
+    app = machine.add(["/opt/dsh-desktop/dsh-desktop"], DSH_HOME="its-own")
+    assert processes.harnesses(find_roots(known))
+    machine.add(
+        ["node", "/opt/dsh-desktop/resources/app/@deepseek-ai/dsh/lib/bin.js"], parent=app, DSH_HOME="its-own"
+    )
+    assert not processes.harnesses(find_roots(known))
+
+
 def test_an_app_without_a_harness_yet_counts_for_its_known_folder(user, machine, home):
     known = user.root / "config/dsh-desktop/harness"
     known.mkdir(parents=True)
@@ -213,6 +224,14 @@ def test_another_users_process_is_secret_but_no_obstacle(user):
     del user.env[sitecustomize.RUNNER]
     user.write(faults.poisoned())
     assert user.sessions()["victim"]["severity"] == "repairable"
+
+
+@pytest.mark.parametrize(("users", "counts"), [([0, 0, 1000], True), ([0, 0], False), ([1001, 1000], False)])
+def test_roots_harness_counts_if_this_user_started_it_as_with_sudo(monkeypatch, users, counts):
+    own, *parents = (SimpleNamespace(uids=lambda uid=uid: SimpleNamespace(real=uid)) for uid in users)
+    own.parents = lambda: parents
+    monkeypatch.setattr(os, "getuid", lambda: 1000)
+    assert platform.current.runs_as_user(own, None) == counts
 
 
 def test_a_test_sees_only_its_own_processes(user):

@@ -41,8 +41,8 @@ class Activity:
         self.processes = processes.harnesses(home)
         self.unknown = blind_spot(home)
         """Why a harness could be running unseen, or nothing."""
-        pids = [process.pid for process in self.processes]
-        self._locks = platform.current.view_locks(spellings(home, self.processes), pids)
+        self._parts = [pid for process in self.processes for pid in process.parts]
+        self._locks = platform.current.view_locks(spellings(home, self.processes), self._parts)
 
     def is_live(self, folder: Folder, stamp: Stamp | None) -> bool | None:
         """None if it cannot be told. The oldest releases take no lock: what one may have written counts."""
@@ -56,7 +56,7 @@ class Activity:
     def users(self, listing: Listing) -> dict[int, str]:
         """By pid, a name for each process that uses the home."""
         holders = self._locks.holders(listing.folders, listing.locks)
-        if self.processes:
-            holders.pop(UNKNOWN_PID, None)
+        for pid in (UNKNOWN_PID, *self._parts) if self.processes else ():
+            holders.pop(pid, None)
         named = {pid: f"{describe(pid)}, which holds {lock}" for pid, lock in holders.items()}
         return named | {process.pid: str(process) for process in self.processes}

@@ -11,12 +11,13 @@ from dshwatch.errors import HarnessRunningError, RefusedError
 from dshwatch.home import processes
 from dshwatch.home.activity import blind_spot, spellings
 from dshwatch.home.layout import LOCK_NAME, Home, walk
-from dshwatch.home.programs import Kind
 from dshwatch.platform import files
+from dshwatch.platform import processes as all_processes
 from dshwatch.platform.base import UNKNOWN_PID
-from dshwatch.platform.processes import describe
 
-_QUIT_APP = "Quit it from its icon in the tray or menu bar, where it lives on after its window closes"
+_QUIT_APP = "Closing its window is not enough: quit it from its icon in the tray or menu bar"
+_CLEARED_SECONDS = 0.5
+"""Less than any harness takes to start."""
 _PROOF_SECONDS = 2
 _PROOF_SHARE = 0.05
 """Trying every lock is repeated after `_PROOF_SECONDS`, but takes no more than this share of the time."""
@@ -28,6 +29,8 @@ class Guard:
         self._ours: set[str] = set()
         self._seen: dict[str, None] = dict.fromkeys(spellings(home))
         """Spellings of the sessions root. One that a harness has used may be used again."""
+        self._cleared: set[int] = set()
+        self._cleared_until = 0.0
         self._last_held: str | None = None
         self._proved_with: dict[int, int] | None = None
         self._proof_ends = 0.0
@@ -36,15 +39,25 @@ class Guard:
         """Raise HarnessRunningError unless the home is free, and RefusedError if that cannot be told here."""
         if reason := blind_spot(self._home):
             raise RefusedError(f"nothing is changed, because {reason}")
-        if found := processes.harnesses(self._home):
-            self._seen |= dict.fromkeys(spellings(self._home, found))
-            raise running(", ".join(map(str, found)), any(process.kind is Kind.APP for process in found))
+        self._look_for_processes()
         table = platform.current.lock_table(str(self._home.sessions))
         others = {inode: pid for inode, pid in table.items() if pid != os.getpid()}
         if others != self._proved_with or time.monotonic() > self._proof_ends:
             self._proved_with = None
             self._try_every_lock(others)
             self._proved_with = others
+
+    def _look_for_processes(self) -> None:
+        """A run asks before every job, so for a moment only new processes are looked at."""
+        present = all_processes.pids()
+        if time.monotonic() < self._cleared_until and not processes.any_harness_among(
+            present - self._cleared
+        ):
+            return
+        if found := processes.harnesses(self._home):
+            self._seen |= dict.fromkeys(spellings(self._home, found))
+            raise running(", ".join(map(str, found)), any(process.kind.is_desktop for process in found))
+        self._cleared, self._cleared_until = present, time.monotonic() + _CLEARED_SECONDS
 
     def _try_every_lock(self, table: dict[int, int]) -> None:
         """No list of locks shows other containers or machines, so only this is proof."""
@@ -64,7 +77,7 @@ class Guard:
         lock = os.path.join(folder, LOCK_NAME)
         stamp = files.stamp_of(lock)
         pid = platform.current.lock_table(folder).get(stamp.inode if stamp else 0, UNKNOWN_PID)
-        return running(f"{describe(pid)} holds {lock if stamp else folder}")
+        return running(f"{all_processes.describe(pid)} holds {lock if stamp else folder}")
 
     @contextlib.contextmanager
     def holding(self, folders: Iterable[str | Path]) -> Iterator[None]:

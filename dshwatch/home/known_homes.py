@@ -13,11 +13,13 @@ class _App(NamedTuple):
     """A pattern for the path of its program."""
     home: tuple[str, ...]
     """In the system's folder for application data."""
+    official: bool = False
+    """It may use ~/.dsh, with the profile `desktop`, even if that home exists too."""
 
 
 _APPS = (
     _App(r"dsh[-_ ]?desktop", ("dsh-desktop", "harness")),
-    _App(r"deepseek[-_ ]?harness(?!-sdk)", ("DeepSeek Harness Official", "home")),
+    _App(r"deepseek[-_ ]?harness(?!-sdk)", ("DeepSeek Harness Official", "home"), official=True),
     _App(r"deepseek[-_ ]?gui", ("DeepSeekGUI", "dsh")),
 )
 
@@ -30,7 +32,8 @@ def app_homes(environment: Mapping[str, str], user_folder: str, program: str | N
     """The homes that exist of every desktop app, or those that the app with this program may use."""
     data = platform.current.application_data(environment, user_folder)
     apps = [app for app in _APPS if program is None or re.search(app.program, program, re.IGNORECASE)]
-    homes = [os.path.join(data, *app.home) for app in apps]
-    if apps and os.path.isdir(os.path.join(default_home(user_folder), "profiles", "desktop")):
+    homes = list(filter(os.path.isdir, (os.path.join(data, *app.home) for app in apps)))
+    may_share = any(app.official or not homes for app in apps)
+    if may_share and os.path.isdir(os.path.join(default_home(user_folder), "profiles", "desktop")):
         homes.append(default_home(user_folder))
-    return list(filter(os.path.isdir, homes))
+    return homes

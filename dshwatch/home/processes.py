@@ -27,11 +27,15 @@ class Process(Struct, frozen=True):
     """What `~` is to it."""
     patches: tuple[Path, ...] = ()
     """The config files that its command line adds."""
+    parts: tuple[int, ...] = ()
+    """Its own pid, and for a desktop app those of its other processes."""
 
     def __str__(self) -> str:
         name = os.path.basename(self.program)
         remark = "" if self.homes else ", whose home cannot be told"
-        if self.kind is Kind.SUSPECT:
+        if self.kind.is_desktop:
+            remark = f", a desktop app that lives on in the tray{remark}"
+        elif self.kind is Kind.SUSPECT:
             remark = ", a Node program that was given this home and hides its command line"
         return f"{'dsh' if name in ('bin.js', 'bin.ts') else name} (pid {self.pid}{remark})"
 
@@ -53,48 +57,48 @@ def _patches(process: Inspected) -> tuple[Path, ...]:
     return tuple(map(Path, filter(None, map(process.absolute, named))))
 
 
-def _homes_of_app(app: Inspected, match: Match, others: list[tuple[Inspected, Match]]) -> list[str]:
+def _told_home(process: Inspected, match: Match) -> str | None:
+    return _named_home(process, "" if match.kind.is_desktop else "~/.dsh")
+
+
+def _homes_of_app(app: Inspected, match: Match, family: list[tuple[Inspected, Match]]) -> list[str | None]:
     """The harness that an app has started tells its home. Without one, the app's usual folders do."""
-    started = [(process, its) for process, its in others if app.pid in process.ancestors]
-    homes = [_named_home(one, "~/.dsh" if its.kind is Kind.HARNESS else "") for one, its in started]
-    own, folder = _named_home(app), app.user_folder
-    inherited_only = all(home in (None, own) for home in homes)
-    if inherited_only and folder:  # an app need not heed a $DSH_HOME that it was started with
-        homes += [own, *known_homes.app_homes(app.environment or {}, folder, match.program)]
-    return [home for home in homes if home]
+    own = _named_home(app)
+    told = [(_told_home(one, its), its.kind) for one, its in family]
+    # The app itself need not heed a $DSH_HOME that it was started with, and that its windows inherit.
+    if homes := [home for home, kind in told if home and (kind is not Kind.APP or home != own)]:
+        return [*homes]
+    usual = app.user_folder and known_homes.app_homes(app.environment or {}, app.user_folder, match.program)
+    return [own, *(usual or ())]
 
 
 def running(owner_of: Path | None = None) -> list[Process]:
-    """The harnesses of this user, and of the owner of a folder. A desktop app counts once."""
+    """The harnesses of this user, and of the owner of a folder. The parts of a desktop app count as one."""
     matches = ((process, recognise(process)) for process in processes.inspect(sorted(processes.pids())))
     mine = [(process, match) for process, match in matches if match and process.runs_as_user(owner_of)]
-    apps = {process.pid for process, match in mine if match.kind is Kind.APP}
+    desktop = {process.pid for process, match in mine if match.kind.is_desktop}
     found = []
     for process, match in mine:
-        if match.kind is not Kind.APP:
-            homes = list(filter(None, [_named_home(process, "~/.dsh")]))
-        elif apps.isdisjoint(process.ancestors):
-            homes = _homes_of_app(process, match, mine)
-        elif not (homes := list(filter(None, [_named_home(process)]))) or _is_window(process):
+        if not match.kind.is_desktop:
+            family, homes = [(process, match)], [_told_home(process, match)]
+        elif desktop.isdisjoint(process.ancestors):
+            family = [(one, its) for one, its in mine if one is process or process.pid in one.ancestors]
+            homes = _homes_of_app(process, match, family)
+        else:
             continue
-        distinct = tuple(dict.fromkeys(homes))
         one = Process(
             process.pid,
             match.program,
             process.started,
-            distinct,
+            tuple(dict.fromkeys(filter(None, homes))),
             match.kind,
             process.user_folder,
-            _patches(process),
+            tuple(patch for part, _ in family for patch in _patches(part)),
+            tuple(part.pid for part, _ in family),
         )
         if any(processes.inspect([process.pid])):  # what has ended meanwhile has no home to tell
             found.append(one)
     return found
-
-
-def _is_window(process: Inspected) -> bool:
-    line = " ".join(process.words)
-    return "--type=" in line and "node.mojom" not in line
 
 
 def same_folder(one: str | Path, other: str | Path) -> bool:

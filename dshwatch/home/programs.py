@@ -33,10 +33,16 @@ _EMBEDS_NODE_BYTES = 30_000_000
 class Kind(enum.Enum):
     HARNESS = enum.auto()
     """It uses $DSH_HOME, or else ~/.dsh."""
+    BUNDLED = enum.auto()
+    """The harness inside a desktop app. Without $DSH_HOME, the app may have chosen its home."""
     APP = enum.auto()
-    """Part of a desktop app, which may choose a home of its own."""
+    """Another part of a desktop app."""
     SUSPECT = enum.auto()
     """Node, with $DSH_HOME set, under a title that hides what it runs."""
+
+    @property
+    def is_desktop(self) -> bool:
+        return self in (Kind.BUNDLED, Kind.APP)
 
 
 class Match(NamedTuple):
@@ -94,7 +100,7 @@ def environment_of(process: Inspected) -> dict[str, str] | None:
 
 
 def _harness(program: str) -> Match:
-    return Match(Kind.APP if _BUNDLED.search(program) else Kind.HARNESS, program)
+    return Match(Kind.BUNDLED if _BUNDLED.search(program) else Kind.HARNESS, program)
 
 
 def _first_entry_point(process: Inspected, scripts: list[str]) -> Match | None:
@@ -141,11 +147,13 @@ def _by_program(process: Inspected) -> Match | None:
         stamp = stamp_of(process.program)
         return _harness(process.program) if stamp and stamp.size >= _EMBEDS_NODE_BYTES else None
     script = next(_scripts(words), "")
+    if _NPM_ENTRY.search(script) and not _VIEWER.match(name):  # an app's own program, in the role of Node
+        return Match(Kind.BUNDLED, words[0])
     if _DESKTOP.match(program) or _DESKTOP.match(name):
         return Match(Kind.APP, process.program if _DESKTOP.match(program) else words[0])
     if name.startswith("electron") and _DESKTOP.search(script):
         return Match(Kind.APP, script)
-    return Match(Kind.APP, words[0]) if _NPM_ENTRY.search(script) and not _VIEWER.match(name) else None
+    return None
 
 
 def recognise(process: Inspected) -> Match | None:

@@ -119,7 +119,9 @@ class Posix(System):
         owners = {os.getuid()}
         with contextlib.suppress(OSError):
             owners |= {folder.stat().st_uid} if folder else set()
-        return process.uids().real in owners
+        user = process.uids().real
+        # After `sudo dsh` it is root's, but may well be using this user's home.
+        return user in owners or (user == 0 and any(one.uids().real in owners for one in process.parents()))
 
     def find_program(self, name: str) -> str | None:
         places = [name] if os.sep in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
