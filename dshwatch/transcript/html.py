@@ -7,7 +7,6 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from dshwatch.text import clip
 from dshwatch.transcript import prose
 from dshwatch.transcript.entries import NOTES, Shown, local_time
 
@@ -19,6 +18,12 @@ def _spelt_out(value: Any) -> Any:
     return prose.clean(value) if type(value) is str else "" if value is None else value
 
 
+def _clipped(text: str, length: int) -> str:
+    """On one line. The style sheet cuts it to the room that there is."""
+    line = " ".join(text[: length * 2].split())
+    return line if len(line) <= length and len(text) <= length * 2 else line[:length] + "…"
+
+
 def configure(environment: jinja2.Environment) -> jinja2.Environment:
     """Give an environment what `conversation.html` needs."""
     environment.autoescape, environment.finalize = True, _spelt_out
@@ -26,7 +31,7 @@ def configure(environment: jinja2.Environment) -> jinja2.Environment:
     environment.filters.update(
         prose=lambda text: Markup(prose.as_html(text)),
         local_time=local_time,
-        clip=lambda text, columns: clip(" ".join(text[: columns * 4].split()), columns),
+        clip=_clipped,
     )
     environment.globals.update(NOTES=NOTES)
     return environment

@@ -11,8 +11,8 @@ from dshwatch.platform.files import open_regular, stamp_of
 from dshwatch.transcript.entries import Entry, Part, Shown, arranged
 from dshwatch.transcript.reading import Reading
 
-_PAGE_WEIGHT = 150_000
-"""In characters of prose, which is what takes time to render."""
+_PAGE_WEIGHT = 160_000
+"""In units of the time to render. Most of that goes into prose."""
 _ENTRY_WEIGHT, _FOLDED_PER_PROSE = 700, 20
 _LONGEST_PART, _MOST_PARTS = 100_000, 200
 
@@ -60,7 +60,7 @@ class Pages:
         for part in entry.parts:
             cheap = is_folded or part.kind != "text"
             self._weight += _ENTRY_WEIGHT // 2 + (
-                len(part.text) // _FOLDED_PER_PROSE if cheap else 2 * len(part.text)
+                len(part.text) // _FOLDED_PER_PROSE if cheap else 4 * len(part.text)
             )
 
     @property

@@ -100,7 +100,9 @@ class Reading:
     def _out_of_order(self, seq: int) -> Iterator[Entry]:
         yield from self._end_attempt()
         if seq > self._expected:
-            yield self._note("gap", f"Events {self._expected} to {seq - 1} are missing.", self._expected)
+            first, last = self._expected, seq - 1
+            which = f"Event {first} is" if first == last else f"Events {first} to {last} are"
+            yield self._note("gap", f"{which} missing.", first)
         else:
             yield self._note("note", _SECOND_WRITER, seq)
 
