@@ -18,7 +18,8 @@ _SPAWN_COST = 8
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     gc.freeze()  # collecting would copy every page that it shares with its parent
     gc.set_threshold(50_000)
 

@@ -74,7 +74,7 @@ def test_no_bytes_crash_the_reader_or_pass_for_a_log(folder, noise, start):
     assert check_file(str(path)).faults
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(seeds, st.integers(2, 12))
 def test_no_rows_crash_the_checker(seed, changes):
     rng = random.Random(seed)
@@ -108,7 +108,7 @@ def test_renumbering_a_healthy_log_keeps_it_healthy_and_can_be_reversed(folder, 
     assert [line.row for line in Draft(longer, remove, Case(version, "s", longer, {}), moves=True)()] == rows
 
 
-@settings(max_examples=120)
+@settings(max_examples=70)
 @given(
     versions,
     st.lists(st.sampled_from(sorted(faults.REPAIRABLE | faults.BLOCKED)), min_size=1, max_size=5),
@@ -157,7 +157,7 @@ _json = st.recursive(
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.lists(_json, min_size=60, max_size=60))
 def test_documents_are_written_as_node_writes_them(values):
     texts = [

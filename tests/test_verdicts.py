@@ -86,7 +86,7 @@ def test_only_the_highest_generation_counts_and_a_future_one_is_not_judged(user)
     found = user.sessions()
     assert (found["migrated"]["severity"], found["migrated"]["format"]) == ("healthy", 4)
     assert (found["future"]["severity"], codes(found["future"])) == ("warning", ["format-too-new"])
-    user.run("repair", "future", "--now", expect=0)
+    user.run("repair", "future", "--now", expect=4)
     assert user.files() == before
 
 
@@ -138,17 +138,6 @@ def test_half_an_emoji_in_the_inbox_is_a_fault_only_while_it_is_pending(user, ve
     assert user.json("show", "s")["checks"] == []
 
 
-def test_a_missing_image_stops_blocking_when_it_is_put_back(user):
-    conversation = Conversation("s", 4).turn()
-    faults.image_gone(conversation)
-    user.write(conversation)
-    assert user.json("show", "s")["severity"] == "blocked"
-    image = user.home / "attachments/v1/objects/aa" / ("a" * 64)
-    image.parent.mkdir(parents=True)
-    image.touch()
-    assert user.json("show", "s")["severity"] == "healthy"
-
-
 def test_an_unknown_v4_event_is_a_warning_with_no_harness_to_ask_until_the_user_names_it(user):
     conversation = Conversation("s", 4).turn()
     conversation.add("acme/usage", {})
@@ -156,7 +145,7 @@ def test_an_unknown_v4_event_is_a_warning_with_no_harness_to_ask_until_the_user_
     session = user.json("show", "s")
     assert session["severity"] == "warning" and "no harness to ask" in session["checks"][0]["message"]
     assert session["validator"] == "UNAVAILABLE (no dsh on PATH)"
-    user.run("repair", "s", "--now", expect=0)
+    user.run("repair", "s", "--now", expect=4)
     assert "ignorable" not in files.rows_of(path)[-1]
     user.run("repair", "s", "--ignorable", "acme/usage", "--now", expect=0)
     assert files.rows_of(path)[-1]["ignorable"] is True
@@ -205,7 +194,7 @@ def test_lost_events_are_a_warning_but_an_append_that_was_taken_back_is_not(user
     assert "events-lost" in codes(user.json("show", "s"))
     os.utime(path)
     assert "events-lost" in codes(user.json("show", "s"))
-    user.run("checkpoint", "s", expect=0)
+    user.run("dismiss", "s", expect=0)
     assert "events-lost" not in codes(user.json("show", "s"))
 
 

@@ -15,18 +15,17 @@ from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome, Unknown
 from dshwatch.problems.variants import Variant
 
-SKIPPED_SEQS, REUSED_SEQS = Variant.SEQS_SKIPPED.way.detail, Variant.SEQS_REUSED.way.detail
 MAX_BAD_ROWS = 100_000
 """Unreadable or out-of-sequence rows after which a file is not worth reading on."""
 
 
 class Checker:
-    """`version` is the format in the file's name, which holds if the header cannot be read."""
+    """`version` is the format in the file's name, which holds if the header cannot be read, or `by_name`."""
 
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int, by_name: bool = False) -> None:
         self.stopped = False
         """Whether further lines are ignored."""
-        self._version = version
+        self.version, self._by_name = version, by_name
         self._header: dict[str, Any] = {}
         self._early_flags: list[tuple[Code | Variant, str]] = []
         """What the reader met before the header, which settles the format."""
@@ -57,23 +56,27 @@ class Checker:
 
     def _begin(self, line: bytes) -> None:
         self._header = parse_header(line)
-        self._version = header.version_of(self._header, self._version)
-        if self._version not in TRAITS:
+        stated = header.version_of(self._header, self.version)
+        if self._by_name and stated != self.version:
+            self._early_flags.append((Variant.OTHER_VERSION, str(stated)))
+        else:
+            self.version = stated
+        if self.version not in TRAITS:
             self.stopped = True
             return
         self._rows = _Rows(self._early_ledger(), self._header, line)
 
     def _early_ledger(self) -> Ledger:
-        ledger = Ledger(TRAITS[self._version])
+        ledger = Ledger(TRAITS[self.version])
         for what, text in self._early_flags:
             ledger.report(what, text)
         return ledger
 
     def outcome(self) -> Outcome:
         """The verdict if the log ends here. Feeding may go on afterwards."""
-        outcome = header.outcome_of(self._header, self._version)
-        if self._version not in TRAITS:
-            outcome.findings = [Finding(Code.FORMAT_TOO_NEW, f"v{self._version}", count=1)]
+        outcome = header.outcome_of(self._header, self.version)
+        if self.version not in TRAITS:
+            outcome.findings = [Finding(Code.FORMAT_TOO_NEW, f"v{self.version}", count=1)]
         elif self._rows:
             outcome.events = self.events
             self._rows.rules.fill(outcome, whole=not self.stopped)

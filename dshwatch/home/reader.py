@@ -13,7 +13,6 @@ from dshwatch.platform.files import Stamp, open_regular
 MAX_ROW = 64 << 20
 MAX_TEXT, MAX_RATIO = 1 << 30, 200
 """A log may expand to MAX_TEXT plus MAX_RATIO times its size. Real ones expand 3 to 10 times."""
-NO_LINE_END = "its last row has no line end"
 _PLAIN_CHUNK = 1 << 20
 _ANCHOR = 64
 
@@ -168,5 +167,5 @@ class LogReader:
             yield Mishap("torn", f"{len(self._partial):,} bytes after the last line", settled=False)
         elif self._offset == size:
             self.at_rest = False
-            yield Mishap("framing", NO_LINE_END, way="unended")
+            yield Mishap("framing", "its last row has no line end", way="unended")
             yield Batch(bytes(self._partial) + b"\n")

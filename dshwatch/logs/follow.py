@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from typing import BinaryIO
 
 from dshwatch.check.checker import Checker
 from dshwatch.formats.traits import TRAITS
@@ -41,11 +42,12 @@ class Follower:
 
     def __init__(self, path: str, name: str | None = None) -> None:
         self._path, self._name = path, name or path
+        self._named = max(generation(self._name), 0)
         self._restart()
 
-    def _restart(self) -> None:
+    def _restart(self, by_name: bool = False) -> None:
         self.reader = LogReader(self._path, self._name)
-        self._checker = Checker(max(generation(self._name), 0))
+        self._checker = Checker(self._named, by_name)
         self._tail: list[Mishap] = []
         self.events_before_last_append = 0
 
@@ -54,8 +56,21 @@ class Follower:
         with open_regular(self._path) as file:
             if self.reader.stamp and not self.reader.can_resume(file):
                 self._restart()
-            with closing(self.reader.read_on(file)) as items:
-                return self._take(items, deadline)
+            done = self._read(file, deadline)
+            if done and self._checker.version != self._named and (faulty := self._faulty_rows()):
+                self._restart(by_name=True)  # it may be the header that was edited, and not the name
+                self._read(file)
+                if self._faulty_rows() >= faulty:
+                    self._restart()
+                    self._read(file)
+            return done
+
+    def _faulty_rows(self) -> int:
+        return sum(fault.count for fault in self._checker.outcome().faults)
+
+    def _read(self, file: BinaryIO, deadline: float | None = None) -> bool:
+        with closing(self.reader.read_on(file)) as items:
+            return self._take(items, deadline)
 
     def _take(self, items: Iterable[Batch | Mishap], deadline: float | None) -> bool:
         reader, checker = self.reader, self._checker

@@ -75,17 +75,9 @@ class Finding(Struct, frozen=True, omit_defaults=True):
         own = self.variant.way.content_gone if self.variant else None
         return self.problem.content_gone if own is None else own
 
-    @property
-    def upgrade(self) -> bool:
-        return self.upgrade_only
-
-    @property
-    def novel(self) -> str:
-        return str(self.unknown or "")
-
     def brief(self) -> "Finding":
         """A copy that is small enough to keep."""
-        return structs.replace(self, seqs=self.seqs[:50], rows=[])
+        return structs.replace(self, seqs=self.seqs[:50], rows=self.rows[:50])
 
 
 class Step(Struct, omit_defaults=True):
@@ -93,8 +85,6 @@ class Step(Struct, omit_defaults=True):
 
     code: Code
     seqs: list[int]
-    upgrade: bool = False
-    novel: str = ""
     upgrade_only: bool = False
     unknown: Unknown | None = None
 

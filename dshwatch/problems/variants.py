@@ -109,6 +109,11 @@ class Variant(StrEnum):
         dict.fromkeys((0, 1, 2, 3), "header version is not a non-negative safe integer"),
         content_gone=True,
     )
+    OTHER_VERSION = Way(
+        Code.HEADER_INVALID,
+        "it says format {}, unlike its rows and its name",
+        "but its header identifies v{}",
+    )
     HEADER_UNDECODABLE = Way(Code.HEADER_INVALID, "its first line is in the damaged part", content_gone=True)
     SEQS_SKIPPED = Way(Code.SEQ_GAP, "rows are missing", "has seq gap")
     SEQS_REUSED = Way(Code.SEQ_GAP, "two rows claim the same place", "has seq gap", content_gone=False)

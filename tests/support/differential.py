@@ -1,4 +1,4 @@
-"""Compares our verdicts on mutated logs with the real harness's.
+"""Compares our verdicts on mutated logs with the real harness's, and our quotes with its errors.
 
 python -m tests.support.differential --seed 1 --count 5000 [--repairs]
 """
@@ -52,8 +52,14 @@ def _compare(seed, numbers, repairs):
         error, severity = theirs[session_id].get("error"), ours[session_id]["severity"]
         flagged = severity in ("repairable", "blocked")
         kind = ("caught" if flagged else "missed") if error else "false alarm" if flagged else "passed"
-        checks = [check["message"] for check in ours[session_id]["checks"]]
-        yield kind, f"{session_id} {change}: {error or checks}"
+        checks = ours[session_id]["checks"]
+        if error and not flagged and any(check["code"] == "newer-harness" for check in checks):
+            kind = "newer"  # the change made it what a later release writes
+        yield kind, f"{session_id} {change}: {error or [check['message'] for check in checks]}"
+        if kind == "caught":
+            quotes = [check["harnessError"] for check in checks if check["severity"] == severity]
+            quoted = any(quote and quote in error for quote in quotes)
+            yield "quoted" if quoted else "misquoted", f"{session_id} {change}: {quotes}, but {error}"
         if session_id in mended:
             action, error = (
                 "repair" if severity == "repairable" else "salvage",
@@ -62,12 +68,12 @@ def _compare(seed, numbers, repairs):
             yield f"{action} {'failed' if error else 'worked'}", f"{session_id} {change}: {error}"
 
 
-def compare(seed, count, repairs=False):
+def compare(seed, count, repairs=False, jobs=2):
     """Descriptions of the mutants, by how each came out."""
     real_logs()
     batches = [range(at, min(at + _BATCH, count)) for at in range(0, count, _BATCH)]
     results = collections.defaultdict(list)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(jobs) as pool:
         for batch in pool.map(lambda numbers: list(_compare(seed, numbers, repairs)), batches):
             for kind, description in batch:
                 results[kind].append(description)
@@ -79,8 +85,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--repairs", action="store_true", help="also mend what is broken, and judge it again")
+    parser.add_argument("--jobs", type=int, default=2, help="how many harnesses to run at once")
     outcome = compare(**vars(parser.parse_args()))
-    for kind in ("missed", "false alarm", "repair failed", "salvage failed"):
+    for kind in ("missed", "false alarm", "repair failed", "salvage failed", "misquoted"):
         for description in outcome[kind]:
             print(f"{kind}: {description}")
     print({kind: len(descriptions) for kind, descriptions in sorted(outcome.items())})

@@ -316,6 +316,15 @@ def failed_turn(c):
     c.open_turn()
 
 
+def refused_turn(c, prompt=None, message="Content Exists Risk", code="INVALID_REQUEST"):
+    """Not a feature, since it leaves no step open. It goes on in the open step if there is one."""
+    if sum(row["type"] == "turn/end" for row in c.rows) == c.turns:
+        c.open_turn(prompt)
+    failure = {"message": message, "code": code, "status": 400}
+    c.stream([("chunk", {"type": "finish", "reason": {"kind": "error", "failure": failure}})])
+    return c.close_turn({"kind": "error", "error": failure})
+
+
 def fork_here(c):
     c.header["parentSession"] = "parent"
     if c.version < 2:

@@ -15,7 +15,6 @@ from dshwatch.check.rules.turns import Turns
 from dshwatch.problems.codes import Code
 from dshwatch.problems.variants import Variant
 
-REPLY_REPLACES = Variant.REPLY_REPLACES.way.detail
 _OTHER, _SYSTEM, _USER, _REPLY = -1, -2, -3, -4
 """Kinds of node. A reply that made calls, and their results, carry that reply's seq instead."""
 
