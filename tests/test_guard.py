@@ -22,7 +22,7 @@ from dshwatch.home.guard import Guard
 from dshwatch.home.layout import walk
 from dshwatch.home.presence import Presence
 from dshwatch.home.roots import find_roots
-from dshwatch.platform import linux, locks
+from dshwatch.platform import files, linux, locks
 from dshwatch.settings import load_settings
 from tests.support import faults, harness
 from tests.support.isolation import sitecustomize
@@ -32,7 +32,6 @@ from tests.support.user import wait_for
 NODE = "/usr/bin/node"
 APP = "/opt/DeepSeek Harness/DeepSeek Harness"
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-not_as_root = pytest.mark.skipif(not os.getuid(), reason="root may open any file")
 
 
 @pytest.fixture
@@ -306,12 +305,13 @@ def test_locks_are_taken_on_files_that_are_open_for_writing_as_nfs_demands(user,
             Guard(home).check()
 
 
-@not_as_root
 def test_a_lock_file_that_cannot_be_opened_stops_only_its_own_session(user, home):
     theirs, other = sessions(user, 2)
     guard = Guard(home)
     with locks.as_harness(theirs):
         (theirs / "session.lock").chmod(0)
+        if files.can_access(theirs / "session.lock"):
+            pytest.skip("this user may open any file")
         with pytest.raises(HarnessRunningError):
             guard.check()
     guard.check()
