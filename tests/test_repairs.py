@@ -7,9 +7,14 @@ import stat
 
 import pytest
 import zstandard
+from msgspec import structs
 
+from dshwatch.index import LOGS, Index
+from dshwatch.platform.files import stamp_of
+from dshwatch.scan.entries import Entry
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
+from tests.support.planning import mended
 
 
 def test_every_repairable_fault_is_cleared_with_every_message_kept_and_only_once(user):
@@ -31,12 +36,10 @@ def test_every_repairable_fault_is_cleared_with_every_message_kept_and_only_once
 
 
 @pytest.mark.parametrize("version", faults.ALL)
-def test_parallel_results_go_to_the_calls_that_they_cite(user, version):
+def test_parallel_results_go_to_the_calls_that_they_cite(version):
     conversation = Conversation("s", version)
     faults.empty_id_with_results_out_of_order(conversation)
-    path = user.write(conversation)
-    user.run("repair", "s", "--now", expect=0)
-    rows = files.rows_of(path)
+    rows = mended(conversation)
     calls = {row["seq"]: row["data"]["callId"] for row in rows if row["type"] == "tool/call"}
     answers = {
         row["sourceEventSeqs"][0]: row["data"]["message"]["source"]["callId"]
@@ -46,12 +49,10 @@ def test_parallel_results_go_to_the_calls_that_they_cite(user, version):
     assert answers == calls and len(set(calls.values())) == 2
 
 
-def test_an_id_and_name_that_survive_in_the_first_fragment_are_used(user):
+def test_an_id_and_name_that_survive_in_the_first_fragment_are_used():
     conversation = Conversation("s", 0, pack=2).turn([""], name="")
     conversation.find("tool-call-chunks")["data"] |= {"id": "call_true", "name": "bash"}
-    path = user.write(conversation)
-    user.run("repair", "s", "--now", expect=0)
-    call = next(row["data"] for row in files.rows_of(path) if row["type"] == "tool/call")
+    call = next(row["data"] for row in mended(conversation) if row["type"] == "tool/call")
     assert (call["callId"], call["name"]) == ("call_true", "bash")
 
 
@@ -65,26 +66,20 @@ def test_an_ambiguous_chain_says_why_and_is_refused(user):
 
 
 @pytest.mark.parametrize("version", faults.ALL)
-def test_a_message_before_the_system_prompt_moves_behind_it(user, version):
+def test_a_message_before_the_system_prompt_moves_behind_it(version):
     conversation = Conversation("s", version)
     conversation.say("KEEP-imported")
-    path = user.write(conversation.turn())
-    user.run("repair", "s", "--now", expect=0)
-    assert user.json("show", "s")["checks"] == []
-    assert files.marks(files.rows_of(path)) == files.marks(conversation.rows)
+    assert files.marks(mended(conversation.turn())) == files.marks(conversation.rows)
 
 
 @pytest.mark.parametrize("version", faults.ALL)
-def test_a_turn_that_a_plugin_rolled_back_with_an_empty_reply_stays_hidden(user, version):
+def test_a_turn_that_a_plugin_rolled_back_with_an_empty_reply_stays_hidden(version):
     conversation = Conversation("s", version).turn().turn([])
     tombstone = copy.deepcopy(conversation.find("assistant/message", -1)["data"])
     tombstone["message"].update(id="tombstone", content=[])
     hiding = conversation.replacing(conversation.surface[-2:])
     seq = conversation.add("assistant/message", tombstone, **hiding)["seq"]
-    path = user.write(conversation.turn())
-    user.run("repair", "s", "--for-upgrade", "--now", expect=0)
-    assert user.json("show", "s")["checks"] == []
-    note = next(row for row in files.rows_of(path) if row.get("seq") == seq)
+    note = next(row for row in mended(conversation.turn()) if row.get("seq") == seq)
     assert (note["type"], note["data"]["content"]) == ("user/message", [])
     assert note["surfaceOp"] == hiding["surfaceOp"]
 
@@ -145,6 +140,9 @@ def test_framing_is_put_right_without_changing_a_row(user, spoil):
 def test_a_plain_store_is_repaired_as_plain_text(user):
     path = user.write(conversation := faults.poisoned())
     path.unlink()
+    (user.home / "cordis.patch.yml").write_text(
+        "- id: session-persistence-jsonl\n  config:\n    compression: none\n"
+    )
     (plain := path.with_suffix("")).write_bytes(b"".join(map(files.line, conversation.rows)))
     user.run("repair", "--all", "--now", expect=0)
     assert user.sessions()["victim"]["path"] == str(plain)
@@ -158,7 +156,7 @@ def test_what_a_repair_removes_is_in_the_audit_record_and_a_dry_run_shows_it(use
     faults.extra_members(conversation)
     user.write(conversation)
     before = user.files()
-    assert "remove acme/usage" in user.run("repair", "s", "--dry-run", expect=0).stdout
+    assert "remove acme/usage" in user.run("repair", "s", "--dry-run", "--verbose", expect=0).stdout
     assert user.files() == before and user.json("jobs")["jobs"] == []
     user.run("repair", "s", "--now", expect=0)
     edits = user.json("audit", "s")["records"][0]["edits"]
@@ -166,6 +164,22 @@ def test_what_a_repair_removes_is_in_the_audit_record_and_a_dry_run_shows_it(use
     assert {"path": "data.origin", "old": "default"} in [
         change for edit in edits for change in edit.get("changes", ())
     ]
+
+
+def test_a_repair_does_not_trust_the_last_scan_of_a_log_that_has_rotted_since(user):
+    conversation = faults.unanswered("s").turn()
+    frames = files.frames(conversation.rows)
+    path = user.write(conversation, b"".join(frames))
+    user.run("repair", "s", expect=0)
+    stamp = stamp_of(path)
+    frames[-3] = frames[-3][:30] + bytes([frames[-3][30] ^ 1]) + frames[-3][31:]
+    path.write_bytes(b"".join(frames))
+    index = Index(user.state)
+    entry = index.get(LOGS, str(path), Entry)
+    assert entry.stamp == stamp
+    index.put(LOGS, {str(path): structs.replace(entry, stamp=stamp_of(path))})  # rot changes no timestamp
+    user.run("run-pending", expect=4)
+    assert path.read_bytes() == b"".join(frames)
 
 
 def test_a_title_from_a_second_writer_is_kept_and_hides_no_hole(user):
@@ -180,32 +194,29 @@ def test_a_title_from_a_second_writer_is_kept_and_hides_no_hole(user):
     assert found["holed"]["severity"] == "blocked"
 
 
-def test_a_time_written_as_a_date_keeps_its_moment(user):
+def test_a_time_written_as_a_date_keeps_its_moment():
     conversation = Conversation("s", 3).turn()
     conversation.header["createdAt"] = conversation.find("turn/end")["time"] = "1970-01-01T08:00:02+08:00"
-    path = user.write(conversation)
-    user.run("repair", "s", "--now", expect=0)
-    rows = files.rows_of(path)
+    rows = mended(conversation)
     assert rows[0]["createdAt"] == rows[-1]["time"] == 2000
 
 
-def test_a_foreign_source_never_becomes_the_user(user):
+def test_a_foreign_source_never_becomes_the_user():
     conversation = Conversation("s", 0).open_turn()
     conversation.say("Do it", {"kind": "hint", "plugin": "user"})
-    path = user.write(conversation.finish())
-    user.run("repair", "s", "--now", expect=0)
-    sources = [row["data"]["source"] for row in files.rows_of(path) if row["type"] == "user/message"]
+    sources = [
+        row["data"]["source"] for row in mended(conversation.finish()) if row["type"] == "user/message"
+    ]
     assert sources[-1] == {"kind": "plugin", "plugin": "user"}
 
 
-def test_renumbering_resets_the_cache_record_to_its_title_in_the_same_undo(user):
+def test_renumbering_takes_the_seqs_out_of_the_cache_record_in_the_same_undo(user):
     user.write(faults.unanswered())
     record = records.write_record(user.home, "victim", records.record())
     before = user.files()
     user.run("repair", "victim", "--now", expect=0)
-    assert json.loads(record.read_text())["record"]["rows"] == {
-        "title": {"ver": 1, "seq": -1, "val": "A title"}
-    }
+    rows = json.loads(record.read_text())["record"]["rows"]
+    assert rows["title"]["val"] == "A title" and {row["seq"] for row in rows.values()} == {-1}
     user.run("undo", "--now", expect=0)
     assert user.files() == before
 

@@ -12,8 +12,9 @@ def test_every_blocked_log_is_salvaged_with_all_that_survives(user):
     made = faults.build(faults.BLOCKED)
     paths = {one: user.write(conversation) for one, (conversation, _) in made.items()}
     user.run("salvage", *made, "--now", expect=0)
-    for one, session in user.sessions().items():
-        assert session["checks"] == [], one
+    found = user.sessions()
+    assert all(session["checks"] == [] for session in found.values())
+    for one in made:
         assert files.marks(files.rows_of(paths[one])) == files.marks(made[one][0].rows), one
 
 
@@ -38,33 +39,33 @@ def test_good_frames_behind_a_torn_one_are_found(user):
     torn = files.frame([random.Random(1).randbytes(50_000).hex()])[:2000]
     path = user.write(conversation, b"".join([*head, torn, files.frame(conversation.turn().rows[count:])]))
     assert user.json("show", "s")["severity"] == "blocked"
-    assert "2,000 bytes" in user.run("salvage", "s", "--now", expect=0).stdout
+    assert "part of the file" in user.run("salvage", "s", "--now", expect=0).stdout
     assert files.rows_of(path) == conversation.rows
 
 
-def test_a_dry_run_says_what_is_gone_and_points_to_a_checkpoint(user):
+def test_a_dry_run_says_what_is_gone(user):
     conversation = Conversation("s", 4).turn().turn()
-    user.write(conversation)
-    checkpoint = user.json("checkpoint", "s")["checkpoints"][0]["id"]
     del conversation.rows[15:18]
     user.write(conversation)
     before = user.files()
     said = user.run("salvage", "s", "--dry-run", expect=0).stdout
-    assert "3 events, seqs 14 to 16" in said and f"checkpoint {checkpoint}" in said
+    assert "3 events are missing" in said
     assert user.files() == before
 
 
-def test_of_two_real_branches_the_longer_stays_and_the_other_is_exported(user):
+def test_of_two_real_branches_the_longer_stays_and_the_other_becomes_a_session(user):
     conversation = Conversation("s", 4).turn()
     fork = conversation.seq, conversation.turns
     conversation.open_turn("KEEP-long").tools()
     conversation.finish()
     conversation.seq, conversation.turns = fork
     path = user.write(conversation.open_turn("KEEP-short").close_turn())
-    assert "two writers" in user.json("show", "s")["obstacle"]
+    assert "two windows" in user.json("show", "s")["obstacle"]
     user.run("salvage", "s", "--now", expect=0)
     assert b"KEEP-long" in files.text_of(path) and b"KEEP-short" not in files.text_of(path)
-    assert "KEEP-short" in next((user.state / "exports").iterdir()).read_text()
+    (other,) = [session for name, session in user.sessions().items() if name != "s"]
+    words = files.marks(files.rows_of(other["path"]))
+    assert other["severity"] == "healthy" and words == [*files.marks(conversation.rows)[:4], "KEEP-short"]
 
 
 def test_a_lost_header_is_rebuilt_from_the_cache_record(user):

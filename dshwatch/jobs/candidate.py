@@ -2,24 +2,27 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
 from dshwatch.harness.probe import Sample
 from dshwatch.home.layout import is_compressed
+from dshwatch.index import LOGS
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.intents import Job
 from dshwatch.jobs.work import locate
 from dshwatch.logs.follow import Follower, check_file
-from dshwatch.logs.read import source_of
+from dshwatch.logs.read import reads_cleanly, source_of
 from dshwatch.logs.write import write_log
-from dshwatch.platform.files import private_folder
+from dshwatch.platform.files import Stamp, private_folder, stamp_of
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.repair.engine.case import Mend
 from dshwatch.repair.engine.draft import Draft, Edit
 from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.engine.planner import Plan, plan
 from dshwatch.repair.preservation import lost_messages
+from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
 
 
@@ -30,14 +33,24 @@ def samples_of(content: Path, outcome: Outcome) -> list[Sample]:
     return [Sample(str(content), outcome.id, outcome.cwd, outcome.format)]
 
 
+def _checked(path: str, scanner: Scanner) -> tuple[Stamp | None, Outcome]:
+    """The last scan's outcome serves if it names every faulty row, and the checksums show no rot since."""
+    entry = scanner.index.get(LOGS, path, Entry)
+    if entry and entry.stamp and entry.stamp == stamp_of(path) and is_compressed(path):
+        whole = all(len(one.rows) == one.count for one in entry.outcome.findings)
+        if whole and reads_cleanly(path):
+            return entry.stamp, entry.outcome
+    follower = Follower(path)
+    follower.advance()
+    return follower.reader.stamp, follower.outcome()
+
+
 class Candidate:
     def __init__(self, job: Job, scanner: Scanner, scratch: Path) -> None:
         self._job, self._scanner = job, scanner
         self.folder = locate(job, scanner)
         self.path = self.folder.log
-        follower = Follower(self.path)
-        follower.advance()
-        self._stamp, self.before = follower.reader.stamp, follower.outcome()
+        self._stamp, self.before = _checked(self.path, scanner)
         if unchecked := [one for one in self.before.findings if one.problem.unchecked]:
             raise RefusedError(f"it is never changed: {unchecked[0].problem.explanation}")
         scanner.harness.learn({self.path: self.before})
@@ -58,13 +71,20 @@ class Candidate:
         edit: Mend | None = None,
     ) -> Plan:
         """Starts from `content`, and leaves the result there. What is checked is that very file."""
-        start, checked, edits = str(self.content), self.after, list[Edit]()
+        start, written = str(self.content), str(self._candidate)
+        checked, edits = self.after, list[Edit]()
+        lost: list[str] = []
 
         def check(draft: Draft, version: int) -> Outcome:
             nonlocal checked
             edits.clear()
             write_log(draft(edits.append), start, self._candidate, is_compressed(self.path))
-            checked = check_file(str(self._candidate))
+            if not draft.edited:
+                return checked
+            with ThreadPoolExecutor(1) as thread:  # each decompresses while the other parses
+                checking = thread.submit(check_file, written)
+                lost[:] = [] if salvage else lost_messages(source_of(start), source_of(written))
+                checked = checking.result()
             return checked
 
         result = plan(
@@ -73,7 +93,7 @@ class Candidate:
             self.session_id,
             wanted=wanted,
             check=check,
-            prove=lambda *_: lost_messages(source_of(start), source_of(str(self._candidate))),
+            prove=lambda *_: lost,
             hints=hints,
             salvage=salvage,
             edit=edit,

@@ -12,6 +12,11 @@ def batches(path: str, name: str | None = None, singly: bool = False) -> Iterato
     return (item for item in LogReader(path, name).read(singly) if isinstance(item, Batch))
 
 
+def reads_cleanly(path: str) -> bool:
+    """Whether every byte decodes, and every checksum holds."""
+    return all(isinstance(item, Batch) for item in LogReader(path).read())
+
+
 def raw_lines(path: str, name: str | None = None) -> Iterator[bytes]:
     return (line for batch in batches(path, name) for line in io.BytesIO(batch.text))
 

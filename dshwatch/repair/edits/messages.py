@@ -134,7 +134,8 @@ class Messages:
     def choose(self, seqs: list[int], from_turn: int | None) -> list[Message]:
         """All that a `hide` would take. Its job carries their fingerprints, and so takes no other."""
         found = {seq: self.numbered(seq) for seq in seqs}
-        if unknown := [str(seq) for seq, messages in found.items() if not messages]:
+        queuing = {message.seq for message in self._queued}
+        if unknown := [str(seq) for seq, messages in found.items() if not messages and seq not in queuing]:
             raise UsageError(f"it has no message with the number {', '.join(unknown)}")
         later = [] if from_turn is None else self._from_turn(from_turn)
         return self._in_sight([*(one for messages in found.values() for one in messages), *later])
