@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import psutil
 import pytest
 
 from dshwatch.platform import locks
@@ -72,6 +73,15 @@ def test_the_browser_is_given_a_private_file_and_not_the_token(user):
         )
         assert "KEEP-ask-1" in Visitor(address).open()
         wait_for(lambda: not launcher.exists())
+
+
+def test_it_keeps_few_files_open(user, visitor):
+    user.write(Conversation("s", 4).turn())
+    for _ in range(20):
+        visitor.open("/do/checkpoint?of=s")
+        visitor.open("/")
+    (process,) = (one for one in psutil.Process().children() if "panel" in one.cmdline())
+    assert len(process.open_files()) < 20
 
 
 def test_it_ends_when_idle(user):

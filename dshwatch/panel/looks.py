@@ -1,5 +1,6 @@
 """The latest look at the home, which pages share, since a large home takes longer to check than to show."""
 
+import gc
 import threading
 import time
 from collections import Counter
@@ -88,6 +89,7 @@ class Looks:
             look.seconds = min(look.seconds, len(look.sessions) * _SECONDS_PER_SESSION)
         self._latest = look
         coming.set_result(look)
+        gc.collect()  # only that closes the databases of earlier looks, and macOS allows 256 open files
 
     def latest(self) -> Look | None:
         """At once. If it is getting old, the next is begun."""

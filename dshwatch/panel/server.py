@@ -1,6 +1,7 @@
 """The panel's process: serves on loopback, runs what was asked for, and ends when idle."""
 
 import contextlib
+import gc
 import logging
 import socket
 import threading
@@ -56,6 +57,7 @@ def serve(
     guard.port = listener.getsockname()[1]
     server = create_server(app, sockets=[listener], **_SERVER_OPTIONS)
     threading.Thread(target=server.run, daemon=True).start()
+    gc.freeze()  # so that collecting after each look takes little time
     looks.renew()
     launcher: Path | None = None
     try:
