@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import psutil
 
 T = TypeVar("T")
+_YOUNG_SECONDS, _START_SECONDS = 5, 0.05
 
 
 class Inspected:
@@ -31,7 +33,12 @@ class Inspected:
 
     @cached_property
     def environment(self) -> dict[str, str] | None:
-        return self._ask(lambda process: process.environ())
+        """It reads as empty or secret for the instant in which a program is being started."""
+        environment = self._ask(lambda process: process.environ())
+        if not environment and abs(time.time() - self.started) < _YOUNG_SECONDS:
+            time.sleep(_START_SECONDS)
+            return self._ask(lambda process: process.environ())
+        return environment
 
     @cached_property
     def cwd(self) -> str | None:

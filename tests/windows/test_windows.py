@@ -8,6 +8,7 @@ import queue
 import shutil
 import subprocess
 import sys
+import urllib.request
 import winreg
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from dshwatch.platform import children, files, locks, notices, shell
 from dshwatch.platform.windows import api, console, desktop
 from dshwatch.settings import load_settings
 from tests.support import faults, harness
+from tests.support.conversation import Conversation
 from tests.support.files import marks, rows_of
 from tests.support.user import COMMAND, User, assert_no_failure, wait_for
 
@@ -101,6 +103,37 @@ def test_a_repair_is_undone_and_a_chinese_title_survives_a_pipe(user):
     assert user.files() != before
     run(user, "undo", "--now")
     assert user.files() == before
+
+
+def test_the_other_commands_work_on_a_path_of_over_260_characters(user):
+    old, new = user.root / ("旧" * 20), files.private_folder(user.root / ("新" * 20))
+    for conversation in (faults.holed("holed"), Conversation("chat:群*", 4).turn().turn()):
+        conversation.rows[0]["cwd"] = str(old)
+        assert len(str(user.write(conversation))) > 260
+    run(user, "checkpoint", "chat")
+    run(user, "salvage", "holed", "--now")
+    run(user, "rebind", "folder", old, new, "--now")
+    run(user, "hide", "chat", "--from-turn", "2", "--now")
+    run(user, "export", "chat", "--format", "html", "--output", user.root / "chat.html")
+    run(user, "report", "holed")
+    assert {one["cwd"] for one in json.loads(run(user, "list", "--json"))["sessions"]} == {str(new)}
+    run(user, "forget", "chat", "--yes")
+    run(user, "backups", "clear", "--older-than", "0d", "--yes")
+    assert not list(user.root.glob("LOCALAPPDATA/dshwatch/*/scratch/*"))
+
+
+def test_the_demo_and_the_panel_run(user):
+    assert "dshwatch restore" in run(user, "demo")
+    user.write(faults.poisoned())
+    with children.start([*COMMAND, "panel", "--no-browser"], env=user.env, stdout=subprocess.PIPE) as panel:
+        try:
+            browser = urllib.request.build_opener(
+                urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
+            )
+            with browser.open(panel.stdout.readline().decode().strip()) as page:
+                assert b"dshwatch" in page.read()
+        finally:
+            children.stop(panel)
 
 
 def test_a_session_is_locked_under_every_spelling_of_its_home(tmp_path):
