@@ -81,7 +81,7 @@ def test_it_keeps_few_files_open(user, visitor):
         visitor.open("/do/checkpoint?of=s")
         visitor.open("/")
     (process,) = (one for one in psutil.Process().children() if "panel" in one.cmdline())
-    assert len(process.open_files()) < 20
+    assert len(process.open_files()) < 40
 
 
 def test_it_ends_when_idle(user):

@@ -14,7 +14,7 @@ from dshwatch.panel.offers import Asked
 
 pages = Blueprint("queue", __name__)
 
-_MOST_LISTED, _MOST_PROPOSALS = 40, 50
+_MOST_LISTED, _MOST_PROPOSALS = 40, 8
 
 
 @pages.get("/do/<verb>")
