@@ -56,11 +56,8 @@ class Checker:
 
     def _begin(self, line: bytes) -> None:
         self._header = parse_header(line)
-        stated = header.version_of(self._header, self.version)
-        if self._by_name and stated != self.version:
-            self._early_flags.append((Variant.OTHER_VERSION, str(stated)))
-        else:
-            self.version = stated
+        if not self._by_name:
+            self.version = header.version_of(self._header, self.version)
         if self.version not in TRAITS:
             self.stopped = True
             return

@@ -54,6 +54,9 @@ def check(header: dict[str, Any], line: bytes, ledger: Ledger) -> Identity:
         ledger.report(Variant.BYTE_ORDER_MARK)
     for deviation in header_deviations(header, ledger.traits.version) if header else ():
         name = str(deviation.path[0])[:60]
+        if name == "version" and (stated := _member(header, name, int)) in TRAITS:
+            ledger.report(Variant.OTHER_VERSION, str(stated))
+            continue
         detail = f"{name} {deviation.complaint}"
         is_unknown = deviation.kind in ("extra", "unknown") and not deviation.code
         unknown = Unknown("member", f"header {detail}") if is_unknown else None

@@ -62,7 +62,7 @@ def header_shape(version: int) -> Exact:
     retired = Absent(Code.RETIRED_HEADER_FIELD)
     return Exact(
         type=Choice("session"),
-        version=COUNT,
+        version=Value(Literal[version], str(version), version),
         id=NAME,
         createdAt=COUNT,
         delegationDepth=COUNT,
