@@ -155,6 +155,9 @@ class System(ABC):
 
     # Processes
 
+    def cores(self) -> int:
+        return os.cpu_count() or 1
+
     def pids(self) -> set[int]:
         import psutil
 

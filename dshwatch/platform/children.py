@@ -27,6 +27,11 @@ def stop(process: "Popen[Any]", grace: float = 2) -> None:
         platform.current.stop(process, grace)
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return platform.current.cores()
+
+
 def is_running(pid: int) -> bool:
     return platform.current.is_running(pid)
 

@@ -84,6 +84,9 @@ class Linux(Posix):
             )
         return ""
 
+    def cores(self) -> int:
+        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else super().cores()
+
     def pids(self) -> set[int]:
         return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
 
