@@ -102,8 +102,10 @@ class Index:
 
     def forget(self, session_id: str, log_paths: Iterable[str]) -> None:
         """Erase what is known of one session, from the free pages and the write-ahead log too."""
-        self.drop(LOGS, log_paths)
-        self.drop_others(LOGS)
+        paths = list(log_paths)
+        for shelf in (LOGS, PROSPECTS):
+            self.drop(shelf, paths)
+            self.drop_others(shelf)
         named = b'"id":' + jsontext.dumps(session_id)
         self._run("DELETE FROM facts WHERE instr(value, ?) OR key = ?", (named, _key(session_id)))
         try:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import faults, files, harness
 from tests.support.conversation import Conversation, text
-from tests.support.user import wait_for
+from tests.support.mirrored import mirror_now
 
 
 def codes(session):
@@ -90,8 +90,7 @@ def test_sessions_of_a_missing_folder_are_grouped_and_well_again_once_it_is_back
 
 def test_an_image_must_be_whole_and_comes_back_from_the_mirror_unasked_only_if_it_rotted(user):
     paths = {name: with_image(user, name, name.encode()) for name in ("gone", "empty", "rotten")}
-    with user.daemon():
-        wait_for(lambda: len(list(user.state.glob("mirror/*/" + "?" * 64))) == 3)
+    mirror_now(user)
     never_seen = with_image(user, "unseen", b"unseen")
     paths["gone"].unlink()
     paths["empty"].write_bytes(b"")

@@ -12,6 +12,7 @@ from dshwatch.logs.damage import with_damage
 from dshwatch.repair.fill import Damage, Donor, fill, is_whole
 from tests.support import files, harness
 from tests.support.conversation import Conversation
+from tests.support.mirrored import mirror_now
 
 
 def conversation(name, version=4, turns=3):
@@ -181,3 +182,17 @@ def test_whatever_is_damaged_in_a_log_and_its_copies_no_row_is_invented_or_dropp
     if intact[0] | intact[1] == set(range(len(frames))) and 0 in intact[1]:
         assert got == rows
     assert not is_whole(filled) or got == rows
+
+
+def test_any_flipped_bits_are_mended_to_the_very_rows_that_were_written(user):
+    rng = random.Random(5)
+    made = [conversation(f"s{number}", (0, 3, 4)[number % 3], 2) for number in range(60)]
+    paths = list(map(user.write, made))
+    mirror_now(user)
+    for one, path in zip(made, paths, strict=True):
+        data, count = bytearray(path.read_bytes()), len(one.rows)
+        for _ in range(5):
+            data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+        path.write_bytes(data + files.frame(one.turn().rows[count:]))
+    user.run("repair", "--all", "--now", expect=0)
+    assert list(map(files.rows_of, paths)) == [one.rows for one in made]

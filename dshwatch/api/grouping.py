@@ -46,11 +46,14 @@ def by_problem(sessions: Iterable[Session]) -> list[Group]:
 
 
 def store_problems(store: Store) -> list[list[Check]]:
-    """The store's checks by code, with those first that stop every session."""
+    """The store's checks by code, with those first that stop every session.
+
+    What a log's own repair clears is left to its session.
+    """
     groups: dict[tuple[Code, str], list[Check]] = {}
     for check in store.checks:
         groups.setdefault((check.code, check.severity), []).append(check)
-    listed = [checks for checks in groups.values() if checks[0].severity != "info"]
+    listed = [checks for checks in groups.values() if not checks[0].problem.mended_with_log]
     return sorted(
         listed, key=lambda checks: (checks[0].problem.stops_store, _gravity(checks[0])), reverse=True
     )

@@ -16,12 +16,14 @@ class Zeros(Damage):
 
 
 def _unverified(path: str) -> set[int]:
-    """The batches that were decoded from a large frame before it failed its checksum."""
+    """The batches that were decoded from a frame before it failed its checksum, or broke off."""
     failed: set[int] = set()
     parts: list[int] = []
     for at, item in enumerate(LogReader(path).read(singly=True)):
         if isinstance(item, Batch):
-            parts = [] if item.last else [*parts, at]
+            if not item.part or (item.last and item.frame):
+                parts = []
+            parts += [] if item.last and item.frame else [at]
         elif item.kind == "damaged":
             failed.update(parts)
             parts = []

@@ -85,6 +85,7 @@ class Assessor:
             session.checks.append(Check.of(Finding(Code.DSHWATCH_FAILED, own_failure(error)), "warning"))
             return
         session.obstacle, session.needs_consent = prospect.obstacle, prospect.needs_consent
+        session.title, session.cwd = session.title or prospect.title, session.cwd or prospect.cwd
         images = self._judge_images(session, outcome)
         broken: Severity = "blocked" if session.obstacle else "repairable"
         older = command_on("restore", session.id, "--as-new", "--now")

@@ -26,6 +26,9 @@ class Prospect(Struct, omit_defaults=True):
     needs_consent: bool = False
     has_older: bool = False
     """An older generation lies beside the log."""
+    title: str | None = None
+    cwd: str | None = None
+    """Those that it has once it is filled in."""
     faults: str = ""
     evidence: str = ""
     """What it was worked out from."""
@@ -99,5 +102,6 @@ class Prospects:
             basis.needs_consent,
         )
         if basis.filled_from:
+            prospect.title, prospect.cwd = outcome.title, outcome.cwd
             prospect.first_action = f"Fill in what is missing from {' and '.join(basis.filled_from)}."
         return prospect

@@ -167,10 +167,8 @@ def health_line(
     ]
     if pending is not None:
         parts.append(f"{plural(pending, 'job')} pending")
-    if store and store.severity in BROKEN:
-        codes = ", ".join(
-            dict.fromkeys(check.code for check in store.stopping or store.checks if check.broken)
-        )
+    if store and (faults := [one for one in store.checks if one.broken and not one.problem.mended_with_log]):
+        codes = ", ".join(dict.fromkeys(check.code for check in store.stopping or faults))
         parts.append(
             f"{'the harness can open none of them' if store.stopping else 'the store is broken'}: {codes}"
         )
