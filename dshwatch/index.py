@@ -43,6 +43,11 @@ class Index:
         self._path = state / "index.db"
         self._db = self._open()
 
+    def __del__(self) -> None:
+        """A connection refers to itself, so it would stay open until the next collection."""
+        if hasattr(self, "_db"):
+            self._db.close()
+
     def reopen(self) -> None:
         """For a long-lived process: the file may have been rebuilt, or have become usable again."""
         self._db.close()

@@ -1,3 +1,5 @@
+import compileall
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,3 +15,9 @@ settings.load_profile("seeded")
 def user(tmp_path):
     """Someone with an empty home and no harness installed."""
     return User(tmp_path)
+
+
+def pytest_configure(config):
+    """Once, and not in each of the many commands that tests run, whatever $PYTHONDONTWRITEBYTECODE says."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "dshwatch", quiet=2)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from msgspec import UNSET, structs
 
 from dshwatch.errors import RefusedError
+from dshwatch.formats.lines import Line
 from dshwatch.formats.traits import NEWEST_FORMAT
 from dshwatch.harness.installed import InstalledHarness
 from dshwatch.harness.probe import Sample
@@ -19,12 +21,14 @@ from dshwatch.home.records import facts_of
 from dshwatch.logs.compare import header_of
 from dshwatch.logs.damage import with_damage
 from dshwatch.logs.follow import check_file
-from dshwatch.logs.read import source_of
+from dshwatch.logs.read import batches
 from dshwatch.platform.files import private_folder, stamp_of
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.fill import Donor
 from dshwatch.settings import Settings
+
+_CATALOG = "subagent/catalog"
 
 
 def _header(path: str) -> dict[str, object]:
@@ -43,7 +47,7 @@ class Outside:
     def __init__(self, settings: Settings, listing: Listing, harness: InstalledHarness) -> None:
         self._home: Home = settings.home
         self._listing, self._harness, self._copies = listing, harness, Copies(settings)
-        self._children = functools.cache(self._catalog)
+        self._catalogs: dict[str, dict[str, object]] = {}
 
     @functools.cached_property
     def _folders(self) -> dict[str, Folder]:
@@ -105,14 +109,16 @@ class Outside:
             if before.id and self._harness.migrate(sample, target):
                 yield f"the older {os.path.basename(older)}", Donor(with_damage(str(target), own=False))
 
-    def _catalog(self, parent_id: str) -> dict[str, object]:
+    def _children(self, parent_id: str) -> dict[str, object]:
         """When each subagent was created, as its parent recorded."""
-        if not (parent := self._folders.get(parent_id)):
-            return {}
-        with contextlib.suppress(OSError):
-            entries = (line.data for line in source_of(parent.log)() if line.type == "subagent/catalog")
-            return {str(entry.get("childId")): entry.get("childCreatedAt") for entry in entries}
-        return {}
+        if parent_id not in self._catalogs and (parent := self._folders.get(parent_id)):
+            self._catalogs[parent_id] = found = {}
+            with contextlib.suppress(OSError):
+                texts = (batch.text for batch in batches(parent.log) if _CATALOG.encode() in batch.text)
+                lines = (Line(raw) for text in texts for raw in io.BytesIO(text))
+                entries = (line.data for line in lines if line.type == _CATALOG)
+                found.update((str(entry.get("childId")), entry.get("childCreatedAt")) for entry in entries)
+        return self._catalogs.get(parent_id, {})
 
     def _parent_of(self, folder: Folder) -> str | None:
         """For a lost header: a subagent lies in its parent's project."""
