@@ -6,11 +6,17 @@ import shutil
 import pytest
 
 from tests.support.conversation import Conversation
+from tests.support.inside import Inside
 from tests.support.mirrored import mirror_now
 from tests.support.records import pretty, record, write_record
 from tests.support.stores import logs_patch, profile, put, session
 
 LONG = "Start 很长 😀\n" * 3000
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from dshwatch.home.harness_config import foreign_backend, store_settings
 from dshwatch.home.roots import find_roots
 from dshwatch.store.presets import missing_presets
 from tests.support import files, harness
+from tests.support.inside import Inside
 from tests.support.stores import (
     BASE,
     MINIMAL,
@@ -38,6 +39,11 @@ OWN_ROW = """
       name: '@deepseek-ai/dsh-session-persistence-jsonl'
 - {id: mine, config: {root: !!js "dshHomePath('sessions')", compression: "none"}}
 """
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,13 @@ import pytest
 
 from dshwatch.repair.edits.rebind import Relocation
 from tests.support import files, harness, records
+from tests.support.inside import Inside
 from tests.support.stores import BASE, WEB, key_of, profile, put, review, session
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 @pytest.fixture

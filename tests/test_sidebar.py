@@ -12,6 +12,7 @@ from dshwatch.jobs.kinds import store
 from dshwatch.problems.findings import Outcome
 from dshwatch.store.workspaces import archived_ids, is_sound, judge
 from tests.support import files, harness, records
+from tests.support.inside import Inside
 from tests.support.stores import put, scanner_of, session, verdicts
 
 WORKSPACE_PLUGIN = ["@deepseek-ai/dsh-workspace"]
@@ -19,6 +20,11 @@ SOUND = records.workspaces(["w"], w=("/tmp", ["one", "two"]))
 KEPT_ROWS = {
     name: records.record()["record"]["rows"][name] | {"seq": -1} for name in ("title", "sessionListMetadata")
 }
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 def changed(state=None, workspace=None):

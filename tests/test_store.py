@@ -1,6 +1,7 @@
 """Stray files, twins, permissions, and subagents that disagree with their parents."""
 
 import os
+import random
 import shutil
 import subprocess
 
@@ -10,7 +11,13 @@ from dshwatch.store import access
 from dshwatch.store.review import review_store
 from tests.support import faults, files, harness, records
 from tests.support.conversation import Conversation
+from tests.support.inside import Inside
 from tests.support.stores import put, review, scanner_of, session, verdicts
+
+
+@pytest.fixture
+def user(tmp_path):
+    return Inside(tmp_path)
 
 
 def decompressed_beside(log):
@@ -130,6 +137,43 @@ def test_a_misplaced_and_poisoned_log_is_moved_with_its_other_files_and_then_rep
     user.run("repair", "one", "--now", expect=0)
     user.run("scan", expect=0)
     assert user.files().keys() == {log, log.with_name("notes.txt")}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DSHWATCH_STORE_SEEDS", 25))))
+def test_however_logs_are_scattered_no_message_leaves_the_home_and_undo_restores_it(user, seed):
+    rng = random.Random(seed)
+    put(user.home, session("anchor"))
+    for _ in range(rng.randint(2, 6)):
+        conversation = session(name := rng.choice("ab"), version=rng.choice([3, 4, 4]))
+        for turn in range(rng.randint(0, 2)):
+            conversation.open_turn(f"KEEP-{name}-{turn}" + rng.choice(["", "", "", "-other"])).finish()
+        scratch = put(user.root / "scratch", conversation, plain=rng.random() < 0.3)
+        project = user.home / "sessions" / rng.choice(["--tmp--", "--tmp--", "--elsewhere--"])
+        place = project / rng.choice([name, name, name, "a", "b", "old", ""]) / scratch.name
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.write_bytes(b"" if rng.random() < 0.1 else scratch.read_bytes())
+
+    def said(logs):
+        """Of a session's logs in one folder and encoding, the harness reads only the newest."""
+        newest = {}
+        for log in sorted(logs):
+            if rows := files.rows_of(log):
+                newest[
+                    rows[0]["id"], log.parent if log.parents[2].name == "sessions" else log, log.suffix
+                ] = rows
+        return {(rows[0]["id"], mark) for rows in newest.values() for mark in files.marks(rows)}
+
+    before = user.files()
+    messages, found = said(before), review(user)
+    user.run("repair", "--all", "--now")
+    assert said(user.files()) >= messages
+    left = verdicts(user)
+    uncovered = any(check.code == "session-hidden" for check in found.checks)  # an older format beneath it
+    assert uncovered or all(severity == "blocked" for _, severity in left), left
+    assert bool(left) <= (found.store().severity == "blocked")
+    if user.files() != before:
+        user.run("undo", "--now", expect=0)
+        assert user.files() == before
 
 
 def crashed_fork(conversation):

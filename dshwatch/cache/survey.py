@@ -62,7 +62,7 @@ def present_ids(listing: Listing) -> set[str]:
     for path in (*listing.flat_logs, *listing.unlisted):
         names = [os.path.basename(path).partition(".jsonl")[0], os.path.basename(os.path.dirname(path))]
         with contextlib.suppress(OSError):
-            names += os.listdir(path) if os.path.islink(path) else []
+            names += os.listdir(path)  # behind a link
         ids.update(map(unescape_id, names))
     return ids
 

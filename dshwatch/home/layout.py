@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from dshwatch.platform.base import LOCK_NAME as LOCK_NAME
+from dshwatch.platform.files import is_link
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]")
 _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]{0,14}))?\.jsonl(\.zstd)?")
@@ -170,11 +171,11 @@ def walk(sessions: Path) -> Listing:
     """List the store as the harness does, which follows no symlink below the root."""
     listing = Listing()
     for project in _entries(str(sessions), listing):
-        if project.is_symlink():
+        if is_link(project):
             listing.unlisted.append(project.path)
             continue
         for entry in _entries(project.path, listing):
-            if entry.is_symlink():
+            if is_link(entry):
                 listing.unlisted.append(entry.path)
             elif entry.is_dir():
                 read_folder(entry.path, listing)

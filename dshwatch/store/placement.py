@@ -55,6 +55,10 @@ class _Plan(Struct):
     rebind: list[str] = field(default_factory=list)
     """The command to run instead, where the user has moved the project."""
 
+    @property
+    def logs(self) -> set[str]:
+        return {path for copy in self.copies for path in (copy.path, *copy.older)}
+
 
 class _Planner:
     def __init__(self, strays: Strays, encoding: Encoding, keep: str) -> None:
@@ -103,48 +107,44 @@ class _Planner:
     def _rearrange(self, plan: _Plan) -> None:
         keeper, target = plan.choice.keeper, os.path.dirname(plan.place)
         for copy in plan.copies:
-            if copy.link or copy.problem == Code.LOG_IN_PROJECT_FOLDER:
-                plan.leaving.add(copy.link or copy.path)
-                continue
-            for path in files_in(copy.folder):
-                version = generation(path)
-                odd = version >= 0 and is_compressed(path) != self._encoding.compressed
-                if not keeper:
-                    plan.leaving.update([path] if odd else [])
-                    continue
-                if path == keeper.path == plan.place:
-                    continue
-                if odd or copy.folder != target or version >= keeper.outcome.format or path == copy.path:
-                    plan.leaving.add(path)
-                    if copy is keeper and path != copy.path:
-                        self._take_along(plan, keeper, path)
-        if keeper and keeper.path != plan.place:
-            plan.moves[plan.place] = keeper.path
-
-    def _take_along(self, plan: _Plan, keeper: LogCopy, path: str) -> None:
-        """Other files and older formats follow the log that stays, unless their place is taken."""
-        version, target = generation(path), os.path.dirname(plan.place)
-        if version < 0:
-            destination = target + path.removeprefix(keeper.folder)
-        elif version < keeper.outcome.format and is_compressed(path) == is_compressed(keeper.path):
-            destination = target + os.sep + log_name(version, self._encoding.compressed)
-        else:
+            if copy is not keeper or copy.path != plan.place:
+                plan.leaving.update(self._going_with(copy, plan) if keeper or copy.problem else ())
+        if not keeper or keeper.path == plan.place:
             return
-        if not os.path.lexists(destination) or not any(copy.folder == target for copy in plan.copies):
-            plan.moves[destination] = path
+        plan.moves[plan.place] = keeper.path
+        staying = plan.logs - plan.leaving
+        for path in sorted(self._going_with(keeper, plan) - {keeper.path, keeper.link}):
+            if (version := generation(path)) < 0:
+                destination = target + path.removeprefix(keeper.folder)
+                plan.moves |= {} if os.path.lexists(destination) else {destination: path}
+            elif version < keeper.outcome.format:
+                destination = target + os.sep + log_name(version, self._encoding.compressed)
+                plan.moves |= {} if destination in staying else {destination: path}
+
+    def _going_with(self, copy: LogCopy, plan: _Plan) -> set[str]:
+        """What leaves its place when this copy does."""
+        if copy.link or copy.problem == Code.LOG_IN_PROJECT_FOLDER:
+            return {copy.link or copy.path}
+        keeper = plan.choice.keeper
+        if keeper and copy.folder != os.path.dirname(plan.place):
+            beside = set(files_in(copy.folder))
+            others = {path for path in beside if generation(path) < 0}
+            return {copy.path, *copy.older, *(others if beside - others <= plan.logs else ())}
+        odd, newest = copy.problem == Code.WRONG_ENCODING, keeper.outcome.format if keeper else 0
+        return {copy.path, *(path for path in copy.older if odd or generation(path) >= newest)}
 
 
 def _block_collisions(plans: list[_Plan]) -> None:
-    """A log may move into another session's folder only if that session moves out."""
+    """A log may move in with another session's logs only if those move out."""
     owners = {path: plan for plan in plans for path in plan.leaving}
     waiting: dict[int, list[tuple[_Plan, str]]] = {}
     blocked: list[tuple[_Plan, str]] = []
     for plan in plans:
-        target = os.path.dirname(plan.place)
-        foreign = plan.moves and not any(copy.folder == target for copy in plan.copies)
-        if occupant := read_folder(target, Listing()) if foreign else None:
-            owner = owners.get(occupant.log)
-            (waiting.setdefault(id(owner), []) if owner else blocked).append((plan, occupant.log))
+        occupant = read_folder(os.path.dirname(plan.place), Listing()) if plan.moves else None
+        logs = {occupant.path + os.sep + name for name in occupant.names} if occupant else set()
+        for log in sorted(logs - plan.logs):
+            owner = owners.get(log)
+            (waiting.setdefault(id(owner), []) if owner else blocked).append((plan, log))
     for plan, log in blocked:
         plan.choice, plan.moves, plan.leaving = Choice(obstacle=f"{log} is in the way"), {}, set()
         blocked += waiting.pop(id(plan), [])
@@ -184,7 +184,7 @@ def plan_placement(
         by_path = {check.path: check for check in checks}
         for copy in plan.copies:
             folder = listing.folders.get(copy.folder)
-            if folder and (folder.log not in result.by_log or copy.path == folder.log):
+            if checks and folder and (folder.log not in result.by_log or copy.path == folder.log):
                 result.by_log[folder.log] = [by_path.get(copy.path, checks[0])]
         result.moves |= plan.moves
         result.leaving |= plan.leaving

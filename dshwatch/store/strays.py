@@ -39,6 +39,19 @@ def _newest(names: list[str], compressed: bool) -> str | None:
     return max((name for name in names if is_compressed(name) == compressed), key=generation, default=None)
 
 
+def _newer_format(path: str, beside: list[LogCopy]) -> LogCopy | None:
+    """The copy of which this log is an older format. Beside an emptied log, it is a copy of its own."""
+    if not beside:
+        return None
+    from dshwatch.logs.compare import header_of
+
+    try:
+        session_id = header_of(path).get("id")
+    except OSError:
+        session_id = None
+    return next((copy for copy in beside if session_id in (None, copy.outcome.id)), None)
+
+
 class Strays:
     def __init__(self, home: Home, listing: Listing, entries: dict[str, Entry], compressed: bool) -> None:
         self._home, self._listing, self._entries, self._compressed = home, listing, entries, compressed
@@ -73,24 +86,30 @@ class Strays:
         return copy
 
     def _copies_in(self, folder: Folder) -> list[LogCopy]:
-        """Of each encoding only the newest format counts. Older ones go where that one goes."""
-        proper, odd = _newest(folder.names, self._compressed), _newest(folder.names, not self._compressed)
-        copies = [self._judge(folder.path + os.sep + proper)] if proper else []
-        return copies + ([self._read(folder.path + os.sep + odd, Code.WRONG_ENCODING)] if odd else [])
+        """Of one session's logs in one encoding, only the newest format counts."""
+        copies: list[LogCopy] = []
+        for name in sorted(folder.names, key=lambda name: (-generation(name), name)):
+            path = folder.path + os.sep + name
+            alike = [copy for copy in copies if is_compressed(copy.path) == is_compressed(name)]
+            if newer := _newer_format(path, alike):
+                newer.older.append(path)
+            elif is_compressed(name) == self._compressed:
+                copies.append(self._judge(path))
+            else:
+                copies.append(self._read(path, Code.WRONG_ENCODING))
+        return copies
 
     def _linked(self, names: set[str]) -> list[tuple[str, LogCopy]]:
         """The harness looks for an id in every project folder, through symlinks, but lists no symlink."""
         found = []
-        for link in filter(os.path.islink, self._listing.unlisted):
+        for link in filter(os.path.isdir, self._listing.unlisted):
             depth = link.removeprefix(self._root).count(os.sep)
             folder = read_folder(link, Listing()) if depth == 1 else None
             if folder and os.path.basename(link) in names:
                 copy = self._read(folder.log, Code.DUPLICATE_SESSION)
                 copy.link, copy.detail = link, "it is a symlink to another copy"
                 found.append((folder.id, copy))
-            elif (folder or (depth == 0 and os.path.isdir(link))) and not os.path.realpath(link).startswith(
-                self._root
-            ):
+            elif (folder or depth == 0) and not os.path.realpath(link).startswith(self._root):
                 self.lone_links.append(link)
         return found
 
@@ -137,6 +156,5 @@ class Strays:
 
 
 def _does_harm(copies: list[LogCopy]) -> bool:
-    return any(copy.problem for copy in copies) or (
-        len(copies) > 1 and any(copy.outcome.id for copy in copies)
-    )
+    has_twins = len({copy.folder for copy in copies}) > 1 and any(copy.outcome.id for copy in copies)
+    return has_twins or any(copy.problem for copy in copies)

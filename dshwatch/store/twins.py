@@ -3,7 +3,7 @@
 import functools
 import os
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from dshwatch.formats.traits import TRAITS
 from dshwatch.platform.files import Stamp, same_name, stamp_of
@@ -19,6 +19,8 @@ class LogCopy(Struct):
     link: str = ""
     """The symlink in a project folder through which the harness finds it. Only that link is ever removed."""
     unread: bool = False
+    older: list[str] = field(default_factory=list)
+    """Its older formats beside it, which go where it goes."""
 
     @property
     def folder(self) -> str:
@@ -80,6 +82,8 @@ def choose(copies: list[LogCopy], keep: str = "") -> Choice:
         return Choice(obstacle="a log of a newer format is never touched")
     if any(copy.unread for copy in copies):
         return Choice(obstacle="one copy could not be read in full")
+    if junction := next((copy.link for copy in copies if copy.link and not os.path.islink(copy.link)), None):
+        return Choice(obstacle=f"{junction} is a junction; `rmdir` removes it, and leaves what it leads to")
     ranked = sorted((copy for copy in copies if copy.outcome.id), key=_rank)
     if chosen := next((copy for copy in ranked if copy.is_at(keep)), None):
         return Choice(chosen)
