@@ -14,6 +14,8 @@ MAGIC = b"\x28\xb5\x2f\xfd"
 _SKIPPABLE = re.compile(rb"(?s)[\x50-\x5f]\x2a\x4d\x18(.{4})")
 """Frames without content, which pzstd and seekable compressors add and the harness refuses."""
 _WINDOW = 1 << 16
+_AFTER_DAMAGE = 256
+"""The window starts small again, or each of many damaged frames would cost a walk through a whole one."""
 _CHUNK = 1 << 22
 _TORN, _INVALID = -1, -2
 _MAX_FALSE_STARTS = 1000
@@ -136,8 +138,9 @@ class Frames:
 
     def read(self, at: int, singly: bool = False) -> Iterator[Text | Flaw]:
         """Small frames are decoded in runs unless `singly`. The first and the last always come alone."""
+        reach = _WINDOW
         while at < self._size:
-            window = self._data[at : at + _WINDOW]
+            window, reach = self._data[at : at + reach], min(2 * reach, _WINDOW)
             size, ends = len(window), _frame_ends(window)
             if not singly and at and len(ends) > 2:
                 stop = ends[-1] if at + size < self._size else ends[-2]
@@ -152,7 +155,8 @@ class Frames:
                 yield Text(text, at, base + end)
                 at = base + end
             if at == base:
-                at = yield from self._large_or_bad(at)
+                at, was_bad = yield from self._large_or_bad(at)
+                reach = _AFTER_DAMAGE if was_bad else _WINDOW
 
     def _decode(self, frames: bytes) -> bytes | None:
         """The text of whole frames, or None if it is large or does not decode."""
@@ -169,7 +173,8 @@ class Frames:
         reader = zstandard.ZstdDecompressor().stream_reader(span)  # type: ignore[arg-type]  # it only calls read()
         return iter(lambda: reader.read(chunk), b"")
 
-    def _large_or_bad(self, start: int) -> Generator[Text | Flaw, None, int]:
+    def _large_or_bad(self, start: int) -> Generator[Text | Flaw, None, tuple[int, bool]]:
+        """Returns where it ends, and whether it was bad."""
         end = _frame_end(self._data, start, self._size)
         if end > 0:
             try:
@@ -179,12 +184,12 @@ class Frames:
                         yield Text(held, start, end, last=False)
                     held = part
                 yield Text(held, start, end)
-                return end
+                return end, False
             except zstandard.ZstdError:
                 pass
         flaw = self._flaw(start, torn=end == _TORN)
         yield flaw
-        return flaw.end
+        return flaw.end, True
 
     def _flaw(self, start: int, torn: bool) -> Flaw:
         skippable = _SKIPPABLE.match(self._data[start : start + 8])

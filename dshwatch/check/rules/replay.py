@@ -26,8 +26,8 @@ def _pieces_by_block(records: list[Row]) -> dict[Any, list[tuple[str, Row]]]:
     blocks: dict[Any, list[tuple[str, Row]]] = {}
     for record in records:
         payload = getattr(record, "data", record)
-        chunk: Row = getattr(payload, "chunk", None)
-        kind, piece = (record.type, payload) if chunk is None else (chunk.type, chunk)
+        piece: Row = getattr(payload, "chunk", payload)
+        kind = record.type if piece is payload else piece.type
         if kind not in ("usage", "finish"):
             blocks.setdefault(block_key(piece.index), []).append((kind, piece))
     return blocks
