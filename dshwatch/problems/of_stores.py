@@ -56,6 +56,7 @@ OF_STORES = [
         _STORE,
         "The harness leaves this session out of its list, and may drop it from its workspace.",
         repair="Repair its log, and list it in its workspace again.",
+        mended_with_log=True,
         shows_on_load=False,
     ),
     Problem(
