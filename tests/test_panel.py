@@ -206,3 +206,27 @@ def test_losses_copies_and_the_cache(user, visitor):
     assert "for good" in visitor.follow("Clear backups")
     visitor.confirm("Done")
     assert [one["kind"] for one in user.json("backups", "list")["backups"]] == ["checkpoint"]
+
+
+def test_diverged_copies_are_read_and_chosen_between(user, visitor):
+    twin = files.log_path(user.home, Conversation("s", 4).header, "--other--")
+    twin.parent.mkdir(parents=True)
+    user.write(titled(Conversation("s", 4).open_turn("the other way").finish(), "Other")).rename(twin)
+    path = user.write(titled(Conversation("s", 4).open_turn("one way").finish(), "One"))
+    visitor.open("/")
+    assert "one way" in visitor.follow("One")
+    visitor.open("/")
+    assert "the other way" in visitor.follow("Other")
+    visitor.follow("Keep this copy")
+    visitor.confirm()
+    assert b"the other way" in files.text_of(path) and not twin.exists()
+
+
+def test_a_deleted_home_is_brought_back(user, visitor):
+    path = user.write(Conversation("s", 4).turn())
+    mirror_now(user)
+    shutil.rmtree(user.home)
+    assert "Every session was deleted" in visitor.open("/")
+    visitor.follow("Restore 1 deleted session")
+    visitor.confirm()
+    assert path.exists() and "Your one session is healthy" in visitor.open("/")

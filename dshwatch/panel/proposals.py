@@ -13,6 +13,7 @@ from dshwatch.settings import Settings
 from dshwatch.text import plural, size
 
 _MOST_PREVIEWS = 10
+_TO_FILL_IN = "NEW"
 
 
 class Outcome(Struct):
@@ -31,6 +32,7 @@ class Proposal(Struct):
     obstacles: list[str] = field(default_factory=list)
     question: str = ""
     """What the user has to fill in."""
+    answer: str = ""
     destroys: bool = False
     alternatives: list[Button] = field(default_factory=list)
 
@@ -67,7 +69,7 @@ def _repair(settings: Settings, asked: Asked) -> Proposal:
     return _of_request(
         requests.repair(
             Diagnosis(settings),
-            _names(asked),
+            asked.of or None,
             for_upgrade="for-upgrade" in options,
             ignorable=[options["ignorable"]] if "ignorable" in options else [],
             convert="convert" in options,
@@ -104,7 +106,7 @@ def _undo(settings: Settings, asked: Asked) -> Proposal:
 
 
 def _rebind(settings: Settings, asked: Asked) -> Proposal:
-    what, old, *_ = *asked.of, "", ""
+    what, old, suggested, *_ = *asked.of, "", "", ""
     if what == "workspaces":
         return Proposal(jobs=rebind.workspaces(settings))
     if what == "folder":
@@ -112,10 +114,10 @@ def _rebind(settings: Settings, asked: Asked) -> Proposal:
         question = f"Where is {old} now? Type its whole path." if old else "Which folder should it work in?"
     else:
         ask, question = rebind.preset, f"Which preset should take the place of {old}?"
-    proposal = Proposal(question=question)
+    typed = asked.options.get("answer", "" if suggested == _TO_FILL_IN else suggested)
+    answer = typed.strip().strip('"')  # file managers copy a path with quotes around it
+    proposal = Proposal(question=question, answer=answer)
     try:
-        # File managers copy a path with quotes around it.
-        answer = asked.options.get("answer", "").strip().strip('"')
         proposal.jobs = ask(settings, old, answer) if answer else []
     except UsageError as error:
         proposal.obstacles.append(explain(error))
