@@ -13,7 +13,7 @@ from dshwatch.daemon.claim import Claim
 from dshwatch.daemon.monitor import Monitor
 from dshwatch.daemon.schedule import SCRUB, SWEEP, Schedule
 from dshwatch.daemon.systemd import Systemd
-from dshwatch.daemon.watcher import Watcher
+from dshwatch.daemon.watcher import BATCH_SECONDS, Watcher
 from dshwatch.errors import DshwatchError, UsageError, explain, own_failure
 from dshwatch.platform import children
 from dshwatch.platform.files import stamp_of
@@ -21,11 +21,10 @@ from dshwatch.settings import Settings
 
 log = structlog.get_logger()
 
-_BREATH = 0.1
-"""After file events, more are let gather: a turn of the loop costs about the same for one as for several."""
+_REST_OF_A_BATCH = 0.003
 _SWITCH_SECONDS = 0.001
 """The mirror's thread waits this long after each system call while a long log is being checked."""
-_WAKE, _STOP = "wake", "stop"
+_WAKE, _FILES, _STOP = "wake", "files", "stop"
 
 Signals = queue.SimpleQueue[str]
 """Safe to fill from a signal handler."""
@@ -37,7 +36,7 @@ class _Loop:
     def __init__(self, settings: Settings, signals: Signals, systemd: Systemd, claim: Claim) -> None:
         self._settings, self._signals, self._systemd, self._claim = settings, signals, systemd, claim
         self._busy = False
-        self._watcher = Watcher(settings.home, self._wake)
+        self._watcher = Watcher(settings.home, lambda: signals.put(_FILES))
         self._monitor = Monitor(settings, self._wake)
         self._schedule = Schedule(settings.config.daemon.sweep_seconds, signals.put)
         self._config_stamps: object = None
@@ -50,12 +49,14 @@ class _Loop:
     def _wait(self, until: float | None) -> set[str]:
         until = min(until or float("inf"), self._schedule.next_tick)
         if self._busy:
-            time.sleep(min(_BREATH, max(0, until - time.monotonic())))
+            time.sleep(min(BATCH_SECONDS, max(0, until - time.monotonic())))
         timeout = min(max(0, until - time.monotonic()), self._systemd.ping_seconds or float("inf"))
         received = set()
         with contextlib.suppress(queue.Empty):
             if not self._busy:
                 received.add(self._signals.get(timeout=timeout))
+            if _FILES in received and timeout:
+                time.sleep(_REST_OF_A_BATCH)
             while True:
                 received.add(self._signals.get_nowait())
         return received
@@ -72,7 +73,7 @@ class _Loop:
         monitor, watcher = self._monitor, self._watcher
         changed, lost = watcher.drain()
         monitor.notice(changed)
-        self._busy = bool(changed)
+        self._busy = bool(changed) and not watcher.batches
         ticked, sweep_due = self._schedule.ticks(), SWEEP in received
         if ticked and self._claim.renew():
             monitor.rebuild_state()
@@ -80,7 +81,7 @@ class _Loop:
             self._follow_roots(sweep_due or lost)
         if self._moved:
             return None
-        rearmed = (lost or ticked or sweep_due) and watcher.arm(again=sweep_due and watcher.blind)
+        rearmed = (lost or ticked or sweep_due) and watcher.arm(again=(lost or sweep_due) and watcher.blind)
         if lost or rearmed or sweep_due or (ticked and watcher.blind):
             monitor.sweep(replan=sweep_due)
         if SCRUB in received:
