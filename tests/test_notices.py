@@ -101,8 +101,8 @@ def test_a_restart_goes_on_with_what_is_not_too_old(tmp_path, monkeypatch):
 def test_a_notice_is_short_and_has_one_next_step(topic):
     one, many = notice("a", topic=topic), notice(*"abcdefg", topic=topic)
     assert "{" not in one.summary + many.summary
-    assert one.body.split("\n") == ["a", TOPICS[topic].typing, "mend a"]
-    assert many.body.split("\n")[5:] == ["and 2 more", TOPICS[topic].typing, "look at all"]
+    assert one.body().split("\n") == [TOPICS[topic].typing, "mend a", "a"]
+    assert many.body().split("\n") == [TOPICS[topic].typing, "look at all", *"abcde", "and 2 more"]
 
 
 def test_ticks_and_sweeps_go_on_after_the_clock_is_set_back(monkeypatch):

@@ -6,7 +6,7 @@ import structlog
 
 from dshwatch.errors import UsageError, explain
 from dshwatch.platform import locks
-from dshwatch.platform.files import private_folder, stamp_of
+from dshwatch.platform.files import Stamp, private_folder, stamp_of
 from dshwatch.settings import Settings
 
 log = structlog.get_logger()
@@ -30,7 +30,7 @@ class Claim:
         try:
             private_folder(self._path.parent)
             self._held.enter_context(locks.exclusive(self._path))
-            self._inode, self._warned = self._path.stat().st_ino, False
+            self._inode, self._warned = Stamp.of(self._path.stat()).inode, False
         except BlockingIOError:
             raise UsageError(f"a dshwatch daemon already watches {self._settings.home.root}") from None
         except OSError as error:

@@ -1,14 +1,15 @@
 """Puts what the daemon has found into words for a notification."""
 
-import os
+import contextlib
 
 from dshwatch.daemon.notices import Item
+from dshwatch.errors import UsageError
 from dshwatch.history.mirror import Deleted
 from dshwatch.jobs.intents import Job
 from dshwatch.platform import shell
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Check, Session
-from dshwatch.settings import Settings
+from dshwatch.settings import Settings, load_settings
 from dshwatch.text import clip, iso_time, local_time, project_name
 
 BROKEN, LOST, STUCK, DELETED, STORE, READY = "broken ", "lost ", "stuck ", "deleted ", "store ", "ready "
@@ -22,8 +23,10 @@ def _name(cwd: str | None) -> str:
 class News:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        usual = os.path.realpath(os.path.expanduser("~/.dsh")) == str(settings.home.root)
-        self._flags = () if usual else settings.flags[:2]
+        self._flags = settings.flags[:2]
+        with contextlib.suppress(UsageError):
+            if load_settings().home.root == settings.home.root:  # a command finds this home by itself
+                self._flags = ()
 
     def command(self, *words: str) -> str:
         return shell.join(["dshwatch", *self._flags, *words])

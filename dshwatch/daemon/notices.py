@@ -34,7 +34,7 @@ class Topic(Struct, frozen=True):
 TOPICS = {
     "poisoned": Topic(
         *("poisoned", "sessions", "session", "{} cannot go on", "{} cannot go on"),
-        "Stop typing there until it is mended. Your other sessions are not affected.",
+        "Stop typing there until it is mended.",
         urgent=True,
     ),
     "upgrade": Topic(
@@ -49,7 +49,7 @@ TOPICS = {
     ),
     "cut": Topic(
         *("lost", "sessions", "session", "{} has lost messages", "{} have lost messages"),
-        "Better not type there yet: once you go on, what was lost can only come back as a separate session.",
+        "Do not type there yet: if you go on, they can only come back as a separate session.",
         urgent=True,
         gathers=0.6,
     ),
@@ -61,7 +61,7 @@ TOPICS = {
     ),
     "stuck": Topic(
         *("stuck", "sessions", "session", "{} is stuck", "{} are stuck"),
-        "Typing there does no harm but will not help: the provider keeps refusing something said earlier.",
+        "Typing there will not help: the provider keeps refusing something said earlier.",
         urgent=True,
     ),
     "store": Topic(
@@ -72,7 +72,7 @@ TOPICS = {
             "The harness's files need attention",
             "The harness's files need attention",
         ),
-        "Open sessions go on, so it is safe to keep typing. Deal with it before you start the harness again.",
+        "It is safe to keep typing in sessions that are open, but others may not open.",
         urgent=True,
     ),
     "ready": Topic(
@@ -147,22 +147,21 @@ class Notice(Struct):
             else topic.many.format(plural(count, topic.noun))
         )
 
-    @property
-    def body(self) -> str:
+    def body(self, clickable: bool = False) -> str:
+        """What to do comes first, since some systems show only the first 255 characters."""
+        steps = {item.step for item in self.items}
+        advice = [self.topic.typing, steps.pop() if len(steps) == 1 else self.overview]
         lines = [clip(item.line, 300) for item in self.items[:_LISTED]]
         lines += [f"and {len(self.items) - _LISTED} more"] if len(self.items) > _LISTED else []
-        steps = {item.step for item in self.items}
-        return "\n".join(
-            filter(
-                None,
-                [
-                    *lines,
-                    self.topic.typing,
-                    self.overview if steps - {self.items[0].step} else self.items[0].step,
-                ],
-            )
-        )
+        click = "Or click here for the panel." if advice[1] else "Click here for the panel."
+        return "\n".join(filter(None, [*advice, click * clickable, *lines]))
 
     def as_json(self) -> dict[str, Any]:
         listed = {self.topic.member: [item.facts for item in self.items]}
-        return {"event": self.topic.event, "summary": self.summary, "body": self.body, **self.facts, **listed}
+        return {
+            "event": self.topic.event,
+            "summary": self.summary,
+            "body": self.body(),
+            **self.facts,
+            **listed,
+        }

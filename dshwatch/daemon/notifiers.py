@@ -37,7 +37,9 @@ class Desktop:
     def deliver(self, notice: Notice) -> int | None:
         click = functools.partial(self._open_panel, notice.session)
         timeout = self._settings.config.notify.timeout_seconds
-        return notices.show(notice.summary, notice.body, notice.topic.urgent, click, timeout)
+        return notices.show(
+            notice.summary, notice.body(notices.reports_clicks()), notice.topic.urgent, click, timeout
+        )
 
     def withdraw(self, handle: int) -> None:
         notices.withdraw(handle)

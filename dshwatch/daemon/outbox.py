@@ -99,7 +99,7 @@ class Outbox:
         self._index.put(_SHELF, stored)
 
     def send(self, notice: Notice) -> None:
-        log.info(notice.summary, notice=notice.topic.event, detail=notice.body)
+        log.info(notice.summary, notice=notice.topic.event, detail=notice.body())
         for line in self._lines:
             line.waiting = [*line.waiting[1 - _KEPT :], _Delivery(structs.replace(notice), time.time())]
         self.save()

@@ -57,7 +57,7 @@ class Database:
                     "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250;"
                     "PRAGMA journal_size_limit = 0"
                 )
-            self._inode = self.path.stat().st_ino
+            self._inode = files.Stamp.of(self.path.stat()).inode
             failure.pop_all()
         self._connection = db
         return db

@@ -51,8 +51,8 @@ class Objects:
 
     def workspaces(self) -> bytes | None:
         for path in self._workspace_paths():
-            with contextlib.suppress(OSError):
-                if self._workspace_path(data := path.read_bytes()) == path:
+            with contextlib.suppress(OSError), files.open_regular(path) as file:
+                if self._workspace_path(data := file.read()) == path:
                     return data
         return None
 
