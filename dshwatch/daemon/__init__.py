@@ -1,1 +1,1 @@
-"""The long-running watcher: file events, schedule, notifiers and systemd."""
+"""The long-running watcher: file events, schedule, mirror, notifiers and systemd."""

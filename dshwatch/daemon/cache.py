@@ -1,15 +1,16 @@
 """Keeps the survey of the projection cache current, and asks for a reclaim past the threshold."""
 
+import os
 import time
 
 from dshwatch.cache.records import Facts
-from dshwatch.cache.survey import Survey, Surveyor
+from dshwatch.cache.survey import Survey, Surveyor, present_ids
 from dshwatch.daemon.children import SURVEY, ChildCommands
 from dshwatch.daemon.jobs import Jobs
 from dshwatch.daemon.journal import print_line
 from dshwatch.history.mirror import Mirror
 from dshwatch.jobs.intents import Reclaim
-from dshwatch.jobs.kinds.reclaim import DAEMON_GRACE
+from dshwatch.platform.files import stamp_of
 from dshwatch.scan.report import partial_mark
 from dshwatch.scan.scanner import Scanner
 from dshwatch.text import size
@@ -46,13 +47,37 @@ class CacheWatch:
     def _survey(self, deadline: float, grace: float = 0) -> Survey:
         return self._surveyor.survey(self._scanner.listing, self._spared, grace, deadline)
 
+    def _is_surely_lean(self) -> bool:
+        """By sizes alone, which spares the time and memory of a survey."""
+        home, present = self._scanner.home, present_ids(self._scanner.listing)
+        excess = stamp.size if (stamp := stamp_of(home.single_file_cache)) else 0
+        try:
+            with os.scandir(home.records) as records:
+                for record in (one for one in records if one.name.endswith(".json")):
+                    excess += max(0, record.stat().st_size - self._config.clamp_bytes)
+                    if excess >= self._config.threshold_bytes or record.name[:-5] not in present:
+                        return False
+        except OSError:
+            return False
+        return True
+
     def look(self, budget: float) -> None:
-        started, spent, self.due = time.monotonic(), time.thread_time(), None
+        spent, self.due = time.thread_time(), None
+        if self._is_surely_lean():
+            self._reported = True
+        else:
+            self._survey_and_offer(budget)
+        self._earliest = time.monotonic() + min(60, (time.thread_time() - spent) / _SHARE_OF_TIME)
+
+    def _survey_and_offer(self, budget: float) -> None:
+        started = time.monotonic()
         survey = self._survey(started + budget)
         whole = survey.surveyed == survey.records
         if not whole and not self._children.expects(SURVEY):
             self._children.request(SURVEY)
         if survey.reclaimable_bytes >= self._config.threshold_bytes:
+            from dshwatch.jobs.kinds.reclaim import DAEMON_GRACE
+
             ours = self._survey(started, DAEMON_GRACE) if survey.orphans else survey
             worthwhile = ours.reclaimable_bytes >= self._config.threshold_bytes
             if whole and worthwhile:
@@ -61,4 +86,3 @@ class CacheWatch:
             if not self._reported:
                 print_line(_line(survey, worthwhile))
         self._reported |= whole
-        self._earliest = time.monotonic() + min(60, (time.thread_time() - spent) / _SHARE_OF_TIME)

@@ -4,12 +4,9 @@ import subprocess
 import threading
 from collections.abc import Callable
 
-import structlog
-
+from dshwatch.daemon.journal import log
 from dshwatch.platform import children
 from dshwatch.settings import Settings
-
-log = structlog.get_logger()
 
 ChildCommand = tuple[str, ...]
 SCAN: ChildCommand = ("scan", "--json")

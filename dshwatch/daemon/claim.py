@@ -2,14 +2,11 @@
 
 import contextlib
 
-import structlog
-
+from dshwatch.daemon.journal import log
 from dshwatch.errors import UsageError, explain
 from dshwatch.platform import locks
 from dshwatch.platform.files import Stamp, private_folder, stamp_of
 from dshwatch.settings import Settings
-
-log = structlog.get_logger()
 
 
 class Claim:

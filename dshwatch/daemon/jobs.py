@@ -4,10 +4,9 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-import structlog
-
 from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.children import RUN, ChildCommands
+from dshwatch.daemon.journal import log
 from dshwatch.daemon.news import READY, News
 from dshwatch.daemon.outbox import Outbox
 from dshwatch.errors import DshwatchError, explain
@@ -15,8 +14,6 @@ from dshwatch.home.presence import Presence
 from dshwatch.jobs.intents import Job
 from dshwatch.jobs.queue import Queue
 from dshwatch.settings import Settings
-
-log = structlog.get_logger()
 
 Offer = tuple[Job, str]
 """A job, and the signature of what it is for."""

@@ -1,10 +1,11 @@
 """The daemon's knowledge of every log, kept current at the cost of what was appended."""
 
 import os
+import sys
 import time
+from typing import Any
 
-import structlog
-
+from dshwatch.daemon.journal import log
 from dshwatch.home.layout import Folder
 from dshwatch.index import LOGS
 from dshwatch.logs.follow import Follower
@@ -14,11 +15,23 @@ from dshwatch.scan import examine
 from dshwatch.scan.entries import Entry, fault_kinds
 from dshwatch.scan.scanner import Scanner
 
-log = structlog.get_logger()
-
 FOLLOWED, _FOLLOW_SECONDS = 512, 3600
 _PLAN_AT_ONCE = 150_000
 """Up to this size, planning takes too little time to delay a notification."""
+_EMPTY: dict[type, Any] = {list: [], dict: {}}
+
+
+def _shrunk(entry: Entry) -> Entry:
+    """Thousands are kept, and none is changed in place, so they share what is empty and their folders."""
+    for holder in (entry, entry.outcome):
+        for name in holder.__struct_fields__:
+            if not (value := getattr(holder, name)) and type(value) in _EMPTY:
+                setattr(holder, name, _EMPTY[type(value)])
+    outcome = entry.outcome
+    outcome.cwd, outcome.folder, outcome.preset = (
+        text and sys.intern(text) for text in (outcome.cwd, outcome.folder, outcome.preset)
+    )
+    return entry
 
 
 class Logs:
@@ -108,20 +121,23 @@ class Logs:
 
     def adopt(self) -> None:
         """Take over what another process has put in the index, where that is newer than ours."""
-        entries = self._scanner.entries
-        self._scanner.index.reopen()
-        for path, theirs in self._scanner.index.load(LOGS, Entry).items():
-            ours = entries.get(path)
-            if ours is None or (theirs != ours and theirs.stamp == stamp_of(path)):
-                if ours is None or ours.stamp != theirs.stamp or ours.outcome == theirs.outcome:
-                    entries[path] = theirs
-                    self._unsaved.discard(path)
-            elif (
-                ours.guessed
-                and not theirs.guessed
-                and fault_kinds(ours.outcome) == fault_kinds(theirs.outcome)
-            ):
+        scanner = self._scanner
+        scanner.index.reopen()
+        for path in (folder.log for folder in scanner.listing.folders.values()):
+            ours = scanner.entries.get(path)
+            if ours and not ours.guessed and ours.stamp == stamp_of(path):
+                continue
+            if not (
+                theirs := scanner.index.get(LOGS, path, Entry)
+            ):  # one at a time, to keep the daemon small
+                continue
+            if ours is None or (theirs.stamp == stamp_of(path) and ours.stamp != theirs.stamp):
+                scanner.entries[path] = _shrunk(theirs)
+                self._unsaved.discard(path)
+            elif not theirs.guessed and fault_kinds(ours.outcome) == fault_kinds(theirs.outcome):
                 ours.steps, ours.obstacle = theirs.steps, theirs.obstacle
+                ours.guessed = ours.guessed and ours.stamp != theirs.stamp
+        scanner.index.reopen()  # which frees its pages
 
     def forget_gone(self) -> None:
         scanner = self._scanner

@@ -6,10 +6,9 @@ import queue
 import sys
 import time
 
-import structlog
-
 from dshwatch.daemon import journal
 from dshwatch.daemon.claim import Claim
+from dshwatch.daemon.journal import log
 from dshwatch.daemon.monitor import Monitor
 from dshwatch.daemon.schedule import SCRUB, SWEEP, Schedule
 from dshwatch.daemon.systemd import Systemd
@@ -18,8 +17,6 @@ from dshwatch.errors import DshwatchError, UsageError, explain, own_failure
 from dshwatch.platform import children
 from dshwatch.platform.files import stamp_of
 from dshwatch.settings import Settings
-
-log = structlog.get_logger()
 
 _REST_OF_A_BATCH = 0.003
 _SWITCH_SECONDS = 0.001
@@ -37,6 +34,7 @@ class _Loop:
         self._settings, self._signals, self._systemd, self._claim = settings, signals, systemd, claim
         self._busy = False
         self._watcher = Watcher(settings.home, lambda: signals.put(_FILES))
+        self._watcher.arm()  # before the home is listed, so that nothing falls between the two
         self._monitor = Monitor(settings, self._wake)
         self._schedule = Schedule(settings.config.daemon.sweep_seconds, signals.put)
         self._config_stamps: object = None
@@ -99,7 +97,6 @@ class _Loop:
     def run(self) -> Settings | None:
         """Return the settings to go on with, if the roots have moved."""
         try:
-            self._watcher.arm()
             self._monitor.start()
             self._schedule.start()
             self._systemd.tell("READY=1")

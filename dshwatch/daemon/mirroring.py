@@ -6,11 +6,10 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable
-
-import structlog
+from collections.abc import Callable, Iterator
 
 from dshwatch.daemon.announcer import Announcer
+from dshwatch.daemon.journal import log
 from dshwatch.daemon.news import DELETED, News
 from dshwatch.errors import DshwatchError, explain, own_failure
 from dshwatch.history.mirror import Deleted, Mirror
@@ -19,8 +18,6 @@ from dshwatch.home.records import read_stamped
 from dshwatch.platform.files import Stamp, stamp_of
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
-
-log = structlog.get_logger()
 
 Task = Callable[[], object]
 
@@ -95,9 +92,9 @@ class Mirroring:
         if logs:
             self._tasks.put(functools.partial(self._keeper.changed, logs))
 
-    def _all_logs(self) -> list[str]:
+    def _all_logs(self) -> Iterator[str]:
         folders = list(self._scanner.listing.folders.values())
-        return [folder.path + os.sep + name for folder in folders for name in folder.names]
+        return (folder.path + os.sep + name for folder in folders for name in folder.names)
 
     def reconcile(self) -> None:
         self._tasks.put(functools.partial(self._keeper.reconcile, self._all_logs))

@@ -56,7 +56,6 @@ class Monitor:
     def start(self) -> None:
         """Measure while the budget lasts, print the health line, and leave the rest to a scan."""
         scanner, budget = self._scanner, self._settings.config.daemon.startup_budget_ms / 1000
-        scanner.relist()
         self._logs.adopt()
         sizes = scanner.stale(scanner.listing.folders.values())
         for version in {generation(path) for path in sizes} & TRAITS.keys():

@@ -10,16 +10,16 @@ Event = Literal["poisoned", "upgrade", "lost", "stuck", "store", "ready", "done"
 _LISTED = 5
 
 
-class Topic(Struct, frozen=True):
+class Topic(Struct, frozen=True, kw_only=True):
     """One kind of news."""
 
     event: Event
-    member: str
+    member: str = "sessions"
     """The member of the JSON that lists the items."""
-    noun: str
+    noun: str = "session"
     one: str
-    many: str
-    """The summary for one item and for several, in which {} is the item or their number."""
+    many: str = ""
+    """The summary for one item and, if it differs, for several, in which {} is the item or their number."""
     typing: str
     """Whether it is safe to keep typing."""
     overview: tuple[str, ...] = ("scan",)
@@ -33,73 +33,71 @@ class Topic(Struct, frozen=True):
 
 TOPICS = {
     "poisoned": Topic(
-        *("poisoned", "sessions", "session", "{} cannot go on", "{} cannot go on"),
-        "Stop typing there until it is mended.",
+        event="poisoned",
+        one="{} cannot go on",
+        typing="Stop typing there until it is mended.",
         urgent=True,
     ),
     "upgrade": Topic(
-        *(
-            "upgrade",
-            "sessions",
-            "session",
-            "{} will not survive an upgrade",
-            "{} will not survive an upgrade",
-        ),
-        "It is safe to keep typing. A newer harness will refuse it until it is repaired.",
+        event="upgrade",
+        one="{} will not survive an upgrade",
+        typing="It is safe to keep typing. A newer harness will refuse it until it is repaired.",
     ),
     "cut": Topic(
-        *("lost", "sessions", "session", "{} has lost messages", "{} have lost messages"),
-        "Do not type there yet: if you go on, they can only come back as a separate session.",
+        event="lost",
+        one="{} has lost messages",
+        many="{} have lost messages",
+        typing="Do not type there yet: if you go on, they can only come back as a separate session.",
         urgent=True,
         gathers=0.6,
     ),
     "deleted": Topic(
-        *("lost", "sessions", "session", "{} was deleted", "{} were deleted"),
-        "It is safe to keep typing. If you meant it, there is nothing to do.",
+        event="lost",
+        one="{} was deleted",
+        many="{} were deleted",
+        typing="It is safe to keep typing. If you meant it, there is nothing to do.",
         overview=("list",),
         gathers=0.3,
     ),
     "stuck": Topic(
-        *("stuck", "sessions", "session", "{} is stuck", "{} are stuck"),
-        "Typing there will not help: the provider keeps refusing something said earlier.",
+        event="stuck",
+        one="{} is stuck",
+        many="{} are stuck",
+        typing="Typing there will not help: the provider keeps refusing something said earlier.",
         urgent=True,
     ),
     "store": Topic(
-        *(
-            "store",
-            "checks",
-            "problem",
-            "The harness's files need attention",
-            "The harness's files need attention",
-        ),
-        "It is safe to keep typing in sessions that are open, but others may not open.",
+        event="store",
+        member="checks",
+        noun="problem",
+        one="The harness's files need attention",
+        typing="It is safe to keep typing in sessions that are open, but others may not open.",
         urgent=True,
     ),
     "ready": Topic(
-        *(
-            "ready",
-            "jobs",
-            "job",
-            "The harness has stopped: 1 job pending",
-            "The harness has stopped: {} pending",
-        ),
-        "Do not start it again yet.",
+        event="ready",
+        member="jobs",
+        noun="job",
+        one="The harness has stopped: 1 job pending",
+        many="The harness has stopped: {} pending",
+        typing="Do not start it again yet.",
     ),
     "done": Topic(
-        *("done", "jobs", "job", "dshwatch has run 1 job", "dshwatch has run {}"),
-        "It is safe to start the harness again.",
+        event="done",
+        member="jobs",
+        noun="job",
+        one="dshwatch has run 1 job",
+        many="dshwatch has run {}",
+        typing="It is safe to start the harness again.",
         overview=("jobs", "--all"),
         lasts=3600,
     ),
     "mirror": Topic(
-        *(
-            "mirror",
-            "problems",
-            "problem",
-            "dshwatch's mirror needs attention",
-            "dshwatch's mirror needs attention",
-        ),
-        "It is safe to keep typing: your sessions themselves are not affected.",
+        event="mirror",
+        member="problems",
+        noun="problem",
+        one="dshwatch's mirror needs attention",
+        typing="It is safe to keep typing: your sessions themselves are not affected.",
         overview=("status",),
         lasts=86400,
     ),
@@ -144,7 +142,7 @@ class Notice(Struct):
         return (
             topic.one.format(self.items[0].name)
             if count == 1
-            else topic.many.format(plural(count, topic.noun))
+            else (topic.many or topic.one).format(plural(count, topic.noun))
         )
 
     def body(self, clickable: bool = False) -> str:

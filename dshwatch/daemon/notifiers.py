@@ -6,15 +6,12 @@ import subprocess
 import threading
 from typing import Protocol
 
-import structlog
-
 from dshwatch import jsontext
+from dshwatch.daemon.journal import log
 from dshwatch.daemon.notices import Notice
 from dshwatch.errors import explain
 from dshwatch.platform import children, notices
 from dshwatch.settings import Settings
-
-log = structlog.get_logger()
 
 _QUIET = subprocess.DEVNULL
 

@@ -6,16 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Set
 
-import structlog
 from msgspec import Struct, structs
 
+from dshwatch.daemon.journal import log
 from dshwatch.daemon.notices import TOPICS, Notice
 from dshwatch.daemon.notifiers import Notifier
 from dshwatch.errors import explain
 from dshwatch.index import Index
 from dshwatch.platform.notices import NoDesktop
-
-log = structlog.get_logger()
 
 _SHELF = "outbox"
 _FIRST_RETRY, _LONGEST_RETRY = 4.0, 3600.0

@@ -2,12 +2,11 @@
 
 from collections.abc import Container
 
-import structlog
-
 from dshwatch.api.requests import unasked, unasked_for_store
 from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.children import SCAN, ChildCommands
 from dshwatch.daemon.jobs import Jobs, Offer
+from dshwatch.daemon.journal import log
 from dshwatch.daemon.news import BROKEN, LOST, STORE, STUCK, News
 from dshwatch.errors import DshwatchError, own_failure
 from dshwatch.home.activity import Activity
@@ -17,8 +16,6 @@ from dshwatch.scan.entries import fault_kinds
 from dshwatch.scan.report import Session, Severity, Store, health_line
 from dshwatch.scan.scanner import Scanner
 from dshwatch.store.review import review_store
-
-log = structlog.get_logger()
 
 
 class Verdicts:

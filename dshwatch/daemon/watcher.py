@@ -10,15 +10,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import structlog
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from dshwatch import platform
+from dshwatch.daemon.journal import log
 from dshwatch.home.layout import Home
-
-log = structlog.get_logger()
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,

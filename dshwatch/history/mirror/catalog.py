@@ -1,5 +1,6 @@
 """The list of what the mirror holds. docs/mirror.md describes the format."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -98,6 +99,15 @@ class Catalog(Database):
                 raise DamagedError(f"{self.path} is damaged: {error}") from error
             found.append(version)
         return found
+
+    def every(self) -> Iterator[Version]:
+        """A few at a time, to keep the daemon small."""
+        last = 0
+        while page := self.versions(
+            "id IN (SELECT id FROM versions WHERE id > ? ORDER BY id LIMIT 200)", last
+        ):
+            yield from page
+            last = page[-1].id
 
     def of(self, session_id: str) -> list[Version]:
         return self.versions("session = ?", key(session_id))

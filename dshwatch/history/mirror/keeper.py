@@ -92,6 +92,7 @@ class Keeper:
 
     def scrub(self) -> None:
         self._soon(self._scrub)
+        self._soon(self._remove_strays)
 
     def tick(self) -> None:
         """Every few seconds."""
@@ -109,6 +110,7 @@ class Keeper:
             self._catalog.set_aside()
             self._report_damage(f"{error}. It is being made anew from the home")
             self._soon(self._reconcile)
+            self._soon(self._remove_strays)
         except (OSError, DatabaseError) as error:
             self._retry_at = self._clock() + _RETRY_SECONDS
             self._pause(explain(error))
@@ -217,26 +219,35 @@ class Keeper:
             return
         self._catalog.was_replaced()
         self._upkeep.follow_settings()
-        versions = self._catalog.versions()
-        self._suspects = collections.deque(self._upkeep.suspects(versions))
-        current = {one.place: (one.stamp, one.size) for one in versions if one.state == "current"}
-        behind, places = {}, set(map(self._place, self._logs())) if self._enabled else set()
-        for place in places | current.keys():
-            stamp = files.stamp_of(self._mirror.log_of(place))
-            if stamp is None or current.get(place) != (stamp, stamp.size):
-                behind[place] = stamp.modified if stamp else 0, stamp.size if stamp else 0
+        behind = self._behind(self._logs() if self._enabled else ())
         order = sorted(behind.keys() - self._urgent.keys(), key=behind.__getitem__, reverse=True)
         # A log that is being appended to is nearly always a little ahead, and is not compared for that.
         self._urgent |= {place: None for place in order if place in self._copier.unchecked}
         self._backlog = {place: None for place in order if place not in self._urgent} | self._backlog
-        if not behind:
-            self._upkeep.remove_strays(versions)
-        wanted = sum(max(0, size - current.get(one, (None, 0))[1]) for one, (_, size) in behind.items())
+        wanted = sum(missing for _, missing in behind.values())
         if self._mirror.room() >= max(wanted, 1) and (self._paused or self._catalog.note("paused")):
             self._catalog.set_note("paused", "")
             self._pause("")
         self._soon(self._expire)
         self._soon(self._sync, _SYNC_SECONDS)
+
+    def _behind(self, logs: Iterable[str]) -> dict[str, tuple[int, int]]:
+        """For each log whose copy is not up to date, when it changed and how many bytes it is ahead."""
+        uncopied, behind = set(map(self._place, logs)), {}
+        self._suspects.clear()
+        for version in self._catalog.every():
+            if self._upkeep.is_suspect(version):
+                self._suspects.append(version.id)
+            if version.state == "current":
+                uncopied.discard(version.place)
+                if not (stamp := files.stamp_of(self._mirror.log_of(version.place))):
+                    behind[version.place] = 0, 0
+                elif (stamp, stamp.size) != (version.stamp, version.size):
+                    behind[version.place] = stamp.modified, max(0, stamp.size - version.size)
+        for place in uncopied:
+            if stamp := files.stamp_of(self._mirror.log_of(place)):
+                behind[place] = stamp.modified, stamp.size
+        return behind
 
     def _look_around(self) -> None:
         """Notice `forget`, a copy that a reader found damaged, a deleted mirror, and what has expired."""
@@ -249,6 +260,12 @@ class Keeper:
             self._listener.deletions_changed()
         if self._expiry is not None and self._expiry <= time.time():
             self._expire()
+
+    def _remove_strays(self) -> None:
+        if self._backlog or self._reconcile in self._due:
+            self._soon(self._remove_strays, _RETRY_SECONDS)
+        else:
+            self._upkeep.remove_strays()
 
     def _keep_workspaces(self) -> None:
         if self._workspaces is not None and self._mirror.room() > len(self._workspaces):

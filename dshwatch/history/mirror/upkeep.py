@@ -116,29 +116,23 @@ class Upkeep:
             self.release(rebuilt)
         return len(rebuilt)
 
-    def suspects(self, versions: list[Version]) -> list[int]:
-        """The versions of which a file is gone, too short, or has been written by something else."""
-        trusted: dict[str, float] = {}
-        for version in versions:
-            for name, _ in version.pieces:
-                trusted[name] = max(version.written, version.checked, trusted.get(name, 0))
-        return [
-            version.id
-            for version in versions
-            if version.state != "damaged"
-            and not all(
-                (stamp := files.stamp_of(self._pieces.path(name)))
-                and stamp.size >= length
-                and max(stamp.modified, stamp.changed) / 1e9 <= trusted[name]
-                for name, length in version.pieces
-            )
-        ]
+    def is_suspect(self, version: Version) -> bool:
+        """Whether a file of it is gone, is too short, or has been written by something else."""
+        trusted = max(version.written, version.checked)
+        return version.state != "damaged" and not all(
+            (stamp := files.stamp_of(self._pieces.path(name)))
+            and stamp.size >= length
+            and max(stamp.modified, stamp.changed) / 1e9 <= trusted
+            for name, length in version.pieces
+        )
 
-    def remove_strays(self, versions: list[Version]) -> None:
+    def remove_strays(self) -> None:
         """A kill or a lost catalog leaves files that no version names. While one may be all that is left of
         a session, it stays for `keep_days`, to be read by hand."""
-        strays = set(self._pieces.names()) - {name for one in versions for name, _ in one.pieces}
-        mirrored = {prefix_for(one.session) for one in versions if one.state == "current"} if strays else ()
+        strays = set(self._pieces.names())
+        strays.difference_update(name for one in self._catalog.every() for name, _ in one.pieces)
+        versions = self._catalog.every() if strays else ()
+        mirrored = {prefix_for(one.session) for one in versions if one.state == "current"}
         old = time.time() - self._keep if self._settings.home.sessions.is_dir() else 0
         used = {digest for (digest,) in self._catalog.run("SELECT digest FROM attachments")}
         objects = self._mirror.objects.folder
