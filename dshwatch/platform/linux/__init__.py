@@ -85,7 +85,8 @@ class Linux(Posix):
         return ""
 
     def cores(self) -> int:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else super().cores()
+        assert sys.platform == "linux"
+        return len(os.sched_getaffinity(0))
 
     def pids(self) -> set[int]:
         return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
