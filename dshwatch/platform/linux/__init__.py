@@ -85,8 +85,9 @@ class Linux(Posix):
         return ""
 
     def cores(self) -> int:
-        assert sys.platform == "linux"
-        return len(os.sched_getaffinity(0))
+        if sys.platform == "linux":  # this module is also type-checked as for macOS
+            return len(os.sched_getaffinity(0))
+        return super().cores()
 
     def pids(self) -> set[int]:
         return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
