@@ -276,7 +276,7 @@ def test_what_the_user_may_not_use_is_broken_and_one_command_gets_it_all_back(us
     denied |= set(map(str, logs))
     found = review(user)
     assert len(found.by_log) == found.checks[0].count == 5 and len(found.checks) == 1
-    assert f"chmod -R u+rwX {user.home})" in found.checks[0].message
+    assert found.checks[0].message.endswith(f"chmod -R u+rwX {user.home}")
 
 
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="needs a user whom modes bind")
@@ -285,7 +285,7 @@ def test_a_folder_that_cannot_be_read_stops_the_store_until_the_command_is_run(u
     (check,) = user.json("scan", expect=1)["store"]["checks"]
     assert (check["code"], check["severity"]) == ("folder-unreadable", "blocked")
     user.run("show", "two", expect=1)
-    subprocess.run(check["message"].partition("run: ")[2].removesuffix(")"), shell=True, check=True)
+    subprocess.run(check["message"].partition("run: ")[2], shell=True, check=True)
     user.run("scan", expect=0)
 
 

@@ -62,8 +62,8 @@ class _Remedies:
         denied = self._denied[root := self._root_of(path)]
         if root not in self._commands:
             self._commands[root] = fix_access_command(root if len(denied) > 1 else path, denied)
-        others = f"and {count - 1} more; " if count > 1 else ""
-        check = store_check(code, "blocked", path, f"{others}to get access back, run: {self._commands[root]}")
+        check = store_check(code, "blocked", path, f"and {count - 1} more" if count > 1 else "")
+        check.message += f" To get access back, run: {self._commands[root]}"  # last, so that it can be pasted
         check.count = count
         return check
 
