@@ -1,9 +1,11 @@
 """The mirror and the detection of losses."""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import sqlite3
+import time
 
 import pytest
 
@@ -133,7 +135,13 @@ def test_a_deleted_newest_generation_is_a_loss_and_an_old_one_is_not(world):
 
 @pytest.mark.parametrize(
     ("identity", "lost"),
-    [({}, True), ({"formatVersion": 3}, False), ({"createdAt": 5}, False), ({"cwd": "/other"}, False)],
+    [
+        ({}, True),
+        ({"formatVersion": 3}, False),
+        ({"createdAt": 5}, False),
+        ({"cwd": "/other"}, False),
+        ({"formatVersion": None}, False),
+    ],
 )
 def test_a_cache_record_ahead_of_its_own_log_tells_of_a_loss(world, identity, lost):
     conversation, record = talk(), records.record()
@@ -145,6 +153,41 @@ def test_a_cache_record_ahead_of_its_own_log_tells_of_a_loss(world, identity, lo
     assert bool(world.lost()) == lost
     world.grow(conversation, path)
     assert bool(world.lost()) == lost
+
+
+def test_a_record_that_only_came_before_its_append_is_no_loss(world):
+    conversation, record = talk(), records.record()
+    path, count = world.write(conversation), len(conversation.rows)
+    conversation.time = int(time.time() * 1000) - 5000
+    record["record"]["identity"]["createdAt"] = conversation.turn().rows[0]["createdAt"]
+    record["record"]["rows"]["title"]["seq"] = conversation.seq - 1
+    records.write_record(world.user.home, "a", record)
+    assert world.lost()
+    files.append(path, files.frame(conversation.rows[count:]))
+    assert not world.lost()
+
+
+def test_attachments_are_kept_mended_and_let_go_with_their_last_session(world):
+    digest = hashlib.sha256(b"bytes").hexdigest()
+    root = world.user.home / "attachments/v1"
+    places = [root / "file-objects" / digest[:2] / digest, root / "files" / digest[:2] / digest / "notes.txt"]
+    for place in places:
+        place.parent.mkdir(parents=True)
+        place.write_bytes(b"bytes")
+    for name in "ab":
+        world.write(talk(name))
+        world.keeper.uses(name, [digest, "0" * 64])
+    world.settle()
+    assert world.mirror.attachments("a") == dict.fromkeys(places, digest)
+    world.mirror.attachment(digest).write_bytes(b"rot")
+    assert world.mirror.attachment(digest) is None
+    world.days_later(8)
+    world.keeper.scrub()
+    world.settle()
+    world.mirror.forget("a")
+    assert world.damage and world.mirror.attachment(digest).read_bytes() == b"bytes"
+    world.mirror.forget("b")
+    assert world.mirror.attachment(digest) is None
 
 
 def test_a_deleted_session_waits_for_a_missing_root_and_then_expires(world):

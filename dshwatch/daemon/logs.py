@@ -15,7 +15,9 @@ from dshwatch.scan import examine
 from dshwatch.scan.entries import Entry, fault_kinds
 from dshwatch.scan.scanner import Scanner
 
-FOLLOWED, _FOLLOW_SECONDS = 512, 3600
+FOLLOWED = 512
+_IN_USE_SECONDS, _NEW_SECONDS = 3600, 60
+"""How long a log is followed after an append, and after it has appeared: it may only have been copied."""
 _PLAN_AT_ONCE = 150_000
 """Up to this size, planning takes too little time to delay a notification."""
 _EMPTY: dict[type, Any] = {list: [], dict: {}}
@@ -38,7 +40,7 @@ class Logs:
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._followers: dict[str, tuple[Follower, float]] = {}
-        """Least recently used first."""
+        """Each with when to stop following. Least recently used first."""
         self._behind: set[str] = set()
         """Logs whose follower has not yet reached their end."""
         self._doubted: set[str] = set()
@@ -80,7 +82,7 @@ class Logs:
         reader, seen = follower.reader, follower.reader.stamp
         try:
             finished = follower.advance(deadline)
-            self._followers[path] = follower, time.monotonic()
+            self._followers[path] = follower, time.monotonic() + (_IN_USE_SECONDS if before else _NEW_SECONDS)
             if not finished:
                 self._behind.add(path)
                 return False
@@ -163,7 +165,6 @@ class Logs:
                 [path for path in paths if os.path.lexists(path) and not self.is_rewritten(path)]
             )
             self._unsaved.clear()
-        for path, (_, used) in list(self._followers.items()):
-            if time.monotonic() - used < _FOLLOW_SECONDS:
-                break
+        now = time.monotonic()
+        for path in [path for path, (_, until) in self._followers.items() if until < now]:
             del self._followers[path]

@@ -139,9 +139,7 @@ class Mirroring:
                 case ("paused", str(reason)):
                     self._on_pause(reason)
                 case ("damaged", str(what)):
-                    self._announcer.tell_now(
-                        [self._news.mirror("damaged", f"The mirror was damaged: {what}.")]
-                    )
+                    self._announcer.tell_now([self._news.mirror("damaged", f"In the mirror, {what}.")])
                 case list(deleted):
                     self._on_deletions(deleted)
         return changed

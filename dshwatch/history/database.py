@@ -71,9 +71,18 @@ class Database:
             raise
         except sqlite3.Error as error:
             name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")  # without one, text is undecodable
+            if name == "SQLITE_ERROR" and self._has_its_tables():
+                raise  # the statement is at fault, which is no reason to give up the file
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 raise DamagedError(f"{self.path} is damaged: {error}") from error
             raise DatabaseError(f"{self.path} cannot be used: {error}") from error
+
+    def _has_its_tables(self) -> bool:
+        query = "SELECT sql FROM sqlite_master ORDER BY name"
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(":memory:")) as model:
+            model.executescript(self._schema)
+            return self._open().execute(query).fetchall() == model.execute(query).fetchall()
+        return False
 
     def read(self, query: str, *values: object) -> list[Any]:
         return self.run(query, *values) if self._connection or self.path.exists() else []

@@ -25,6 +25,8 @@ class Loss(Struct, kw_only=True):
     """How many it had when the loss was noticed."""
     updated_at: int = 0
     """The time of the last event that it had, in milliseconds, or 0 if that is not known."""
+    recorded_at: int = 0
+    """When the cache record was written, in milliseconds, if that is the only evidence."""
     size: int = 0
     anchor: int = 0
     """The size that it had, and the checksum of its last bytes then."""

@@ -22,10 +22,16 @@ from dshwatch.settings import Settings
 
 _UNCOUNTED = (Code.NOT_CHECKED, Code.FORMAT_TOO_NEW, Code.DSHWATCH_FAILED)
 """The check stopped early, so its count of events says nothing."""
+_RECORD_DELAY_MS, _CLOCK_SLACK_MS = 60_000, 20
+"""A record is written within this time of the last event that it counts. File times lag a little."""
 
 
 def _has(outcome: Outcome, *codes: Code) -> bool:
     return any(finding.code in codes for finding in outcome.findings)
+
+
+def _session_of(path: str) -> str:
+    return unescape_id(os.path.basename(os.path.dirname(path)))
 
 
 def _is_counted(entry: Entry) -> bool:
@@ -59,7 +65,7 @@ class LossDetector:
         """`before` is what was known of the log. It sets `after.anchor`, so call it before storing that."""
         if after.stamp is None or not _is_counted(after):
             return
-        log = _Log(path, unescape_id(os.path.basename(os.path.dirname(path))), after.stamp, after.outcome)
+        log = _Log(path, _session_of(path), after.stamp, after.outcome)
         before = before if before and _is_counted(before) else None
         with contextlib.suppress(OSError):  # the log has gone since it was read
             after.anchor = log.anchor(log.stamp.size)
@@ -82,7 +88,7 @@ class LossDetector:
 
     def observe_append(self, path: str, before: Entry, after: Entry) -> None:
         """A cheaper `observe`, for a log that is known to have only grown."""
-        if after.stamp and self.losses.of(after.outcome.id or ""):
+        if not all(loss.ended for loss in self.losses.of(_session_of(path))):
             self.observe(path, before, after)
         elif after.stamp:
             with contextlib.suppress(OSError), open_regular(path) as file:
@@ -186,10 +192,7 @@ class LossDetector:
         outcome = log.outcome
         if not (ahead := witnesses.record_ahead(self._settings.home, outcome)):
             return None
-        events, stamp, names_format = ahead
-        folder = read_folder(os.path.dirname(log.path), Listing())
-        if not names_format and (not folder or len(folder.names) > 1):
-            return None
+        events, stamp = ahead
         write = own_writes.last(self._settings.state, log.path)
         if (write and stamp.modified <= write.time) or stamp_of(log.path) != log.stamp:
             return None
@@ -197,7 +200,9 @@ class LossDetector:
             outcome.cwd, log.session
         ) != os.path.dirname(log.path):
             return None  # a stray copy, while the record may be that of the original
-        return Loss(session=log.session, format=outcome.format, events=events, left=outcome.events), stamp
+        loss = Loss(session=log.session, format=outcome.format, events=events, left=outcome.events)
+        loss.recorded_at = stamp.modified // 1_000_000
+        return loss, stamp
 
     def _record(self, log: _Log, loss: Loss, evidence: Stamp) -> None:
         """Several witnesses may tell of one loss, and one may do so again after it has ended."""
@@ -216,8 +221,8 @@ class LossDetector:
                     )
                     loss.left = min(loss.left, known.left)
                     self.losses.save(loss)
-                elif loss.left < known.left:
-                    known.left = loss.left
+                elif loss.left < known.left or (loss.copy and not known.copy):
+                    known.left, known.copy = min(loss.left, known.left), known.copy or loss.copy
                     self.losses.save(known)
                 return
         self.losses.save(loss)
@@ -244,6 +249,10 @@ class LossDetector:
             return True
         if grown and had >= loss.events:
             return False
+        if loss.recorded_at:  # the record may only have reached the disk before the events that it counts
+            happened = witnesses.time_of(log.path, loss.events - 1)
+            if happened and -_CLOCK_SLACK_MS <= loss.recorded_at - happened <= _RECORD_DELAY_MS:
+                return True
         for version in self._mirror.versions(log.session):
             if version.copy_id == loss.copy:
                 with contextlib.suppress(RefusedError), self._mirror.extracted(version) as copy:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from dshwatch import jsontext
+from dshwatch.formats.traits import TRAITS
 from dshwatch.home.layout import Home
 from dshwatch.home.records import facts_of
 from dshwatch.platform.files import Stamp, open_regular
@@ -60,6 +61,12 @@ def _packs(line: bytes, time: int) -> bool:
     return False
 
 
+def time_of(path: str, seq: int) -> float | None:
+    marker = re.compile(rb'"seq":\s*%d\b' % seq)
+    row = next((occurrence(line) for line in _rows(path) if marker.search(line, 0, 200)), None)
+    return row.time if row else None
+
+
 def holds(path: str, copy: str, identity: Callable[[bytes], Hashable] = hash) -> bool:
     """Whether the log has the rows of `copy`, by default to the letter."""
     wanted = set(collections.deque(map(identity, _rows(copy)), _COMPARED_ROWS)) - {None}
@@ -70,11 +77,10 @@ def holds(path: str, copy: str, identity: Callable[[bytes], Hashable] = hash) ->
     return not wanted
 
 
-def record_ahead(home: Home, outcome: Outcome) -> tuple[int, Stamp, bool] | None:
+def record_ahead(home: Home, outcome: Outcome) -> tuple[int, Stamp] | None:
     """The events that the harness's cache has counted in this very log, if the log has fewer.
 
-    The harness flushes a log before it writes the record. With the count come the record's stamp, and
-    whether it names its format: if not, it may be from another generation.
+    The harness flushes a log before it writes the record. With the count comes the record's stamp.
     """
     if not outcome.id or not (path := home.record(outcome.id)):
         return None
@@ -90,6 +96,6 @@ def record_ahead(home: Home, outcome: Outcome) -> tuple[int, Stamp, bool] | None
     identity = record.identity
     if (identity.created_at, identity.cwd) != (outcome.created_at, outcome.cwd):
         return None
-    if identity.format_version not in (None, outcome.format):
+    if (identity.format_version or min(TRAITS)) != outcome.format:  # only the first releases name none
         return None
-    return record.highest_seq + 1, stamp, identity.format_version is not None
+    return record.highest_seq + 1, stamp

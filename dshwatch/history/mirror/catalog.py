@@ -61,13 +61,15 @@ class Version(Struct, kw_only=True, omit_defaults=True):
     stamp: Stamp
     """Of the log, when it was last read."""
     written: float = 0
-    """When its files were last written."""
+    """When it was last brought up to date."""
+    touched: int = 0
+    """The latest change to its files that is known to have done no harm, by their own clock."""
     checked: int = 0
     """When it was last verified."""
     ended: float = 0
     """When the log was found to be otherwise."""
     judged: bool = False
-    """Whether it has been settled if anything in it was lost."""
+    """Whether it has been settled if anything in it was lost, or, if it is damaged, that has been told."""
     summary: Summary | None = None
 
     @property

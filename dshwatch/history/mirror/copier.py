@@ -78,6 +78,8 @@ class Copier:
             stamp = Stamp.of(os.fstat(file.fileno()))
             if version and (version.stamp, version.size) == (stamp, stamp.size) and not thorough:
                 return Result.COPIED
+            if version and self._pieces.is_suspect(version) and not self.verify(version):
+                version = None
             if version and version.pieces and not self._carries_on(version, file, stamp, thorough):
                 if not settled:
                     return Result.CHANGED
@@ -120,15 +122,16 @@ class Copier:
                 result = Result.UNFINISHED if size < stamp.size else result
             version.summary = None
         version.stamp, version.anchor, version.written = stamp, anchor_of(file, size), time.time()
+        version.touched = self._pieces.last_change(version) or 0
         self._catalog.save(version)
         return result
 
     def verify(self, version: Version) -> bool:
         """Whether its pieces are sound. It gives up what a power cut kept from reaching the disk."""
         sound = self._pieces.sound_part(version)
-        version.checked = int(time.time()) + 1
+        version.checked, version.touched = int(time.time()), self._pieces.last_change(version) or 0
         if sound is None:
-            version.state, version.ended = "damaged", version.ended or time.time()
+            version.state, version.ended, version.judged = "damaged", version.ended or time.time(), False
         elif sound[0] < version.size:
             self._shorten(version, *sound)
         self._catalog.save(version)

@@ -1,6 +1,7 @@
 """Decides what the mirror does next. Appends come first, and all else is done in short steps between them."""
 
 import collections
+import errno
 import functools
 import itertools
 import os
@@ -23,6 +24,7 @@ _REST_SECONDS = 0.3
 _STEP_SECONDS, _SYNC_SECONDS, _RETRY_SECONDS = 0.03, 5.0, 5.0
 _SCRUB_AGE, _SCRUB_SHARE = 7 * DAY, 0.05
 """The scrub takes at most this share of the time."""
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
 
 class Listener(Protocol):
@@ -108,7 +110,7 @@ class Keeper:
             self._work()
         except DamagedError as error:
             self._catalog.set_aside()
-            self._report_damage(f"{error}. It is being made anew from the home")
+            self._report_damage(f"{error}, so the mirror is being made anew from the home")
             self._soon(self._reconcile)
             self._soon(self._remove_strays)
         except (OSError, DatabaseError) as error:
@@ -144,6 +146,8 @@ class Keeper:
             self._verify(self._suspects.popleft())
         elif self._attachments:
             del self._attachments[pair := next(iter(self._attachments))]
+            if self._upkeep.attachment_is_suspect(pair[1]):
+                self._scrub_attachment(*pair)
             if not self._upkeep.keep_attachment(*pair):
                 self._pause(self._mirror.lack_of_room())
         elif self._backlog:
@@ -184,12 +188,9 @@ class Keeper:
         try:
             return self._copier.update(place, thorough, settled)
         except OSError as error:
-            if str(error.filename or "").startswith(self._root):
-                return Result.COPIED  # the log cannot be read, which the scan reports; its copy stays
-            if isinstance(error, FileNotFoundError):  # a piece is gone
-                self._soon(self._reconcile)
-                return Result.COPIED
-            raise
+            if error.errno in _CANNOT_WRITE or str(error.filename).startswith(str(self._mirror.folder)):
+                raise
+            return Result.COPIED  # the log cannot be read, which a scan reports; its copy stays as it is
 
     def _after_commit(self) -> None:
         copier = self._copier
@@ -200,12 +201,11 @@ class Keeper:
             self._listener.log_changed_silently(self._mirror.log_of(copier.silently_changed.pop()))
 
     def _pause(self, reason: str) -> None:
-        if bool(reason) != bool(self._paused):
+        if not self._paused:
             self._paused = reason
             self._listener.mirror_paused(reason)
             self._soon(self._note_pause)
-        if reason:
-            self._soon(self._reconcile, 6 * _RETRY_SECONDS)
+        self._soon(self._reconcile, 6 * _RETRY_SECONDS)
 
     def _note_pause(self) -> None:
         self._catalog.set_note("paused", self._paused)
@@ -227,7 +227,8 @@ class Keeper:
         wanted = sum(missing for _, missing in behind.values())
         if self._mirror.room() >= max(wanted, 1) and (self._paused or self._catalog.note("paused")):
             self._catalog.set_note("paused", "")
-            self._pause("")
+            self._paused = ""
+            self._listener.mirror_paused("")
         self._soon(self._expire)
         self._soon(self._sync, _SYNC_SECONDS)
 
@@ -236,7 +237,7 @@ class Keeper:
         uncopied, behind = set(map(self._place, logs)), {}
         self._suspects.clear()
         for version in self._catalog.every():
-            if self._upkeep.is_suspect(version):
+            if version.state != "damaged" and self._mirror.pieces.is_suspect(version):
                 self._suspects.append(version.id)
             if version.state == "current":
                 uncopied.discard(version.place)
@@ -292,8 +293,8 @@ class Keeper:
         if not flushed:
             self._synced_to = 0
             self._catalog.run("PRAGMA wal_checkpoint(TRUNCATE)")
-            if rebuilt := self._upkeep.drop_rebuilt():
-                self._report_damage(f"{rebuilt} of its copies were damaged, and were made anew from the home")
+            if not self._backlog and not self._suspects and (news := self._upkeep.review_damaged()):
+                self._report_damage(news[0] + f", and so for {len(news) - 1} more" * (len(news) > 1))
             return
         files.sync_folder(self._mirror.pieces.folder)
         with self._catalog.transaction():
@@ -306,13 +307,11 @@ class Keeper:
 
     def _verify(self, number: int) -> None:
         with self._catalog.transaction():
-            versions = self._catalog.versions("id = ? AND state != 'damaged'", number)
-            for version in versions:
-                current = version.state == "current"
-                if not self._copier.verify(version) and not current:
-                    self._report_damage(f"its copy {version.copy_id} is damaged, and will not be used")
-                if current:
+            for version in self._catalog.versions("id = ? AND state != 'damaged'", number):
+                if version.state == "current":
                     self._backlog[version.place] = None
+                if not self._copier.verify(version):
+                    self._soon(self._sync, _SYNC_SECONDS)
         self._after_commit()
 
     def _scrub(self) -> None:
@@ -324,12 +323,14 @@ class Keeper:
         if rows := self._catalog.run(logs, *due[1:]):
             self._verify(rows[0][0])
         elif rows := self._catalog.run(attachments, *due[1:]):
-            session, digest = rows[0]
-            if not self._upkeep.scrub_attachment(digest):
-                self._report_damage(f"its copy of the attachment {digest} was damaged")
-                self.uses(text_of(session), [digest])
+            self._scrub_attachment(text_of(rows[0][0]), rows[0][1])
         if rows:
             self._soon(self._scrub, (self._clock() - started) / _SCRUB_SHARE)
+
+    def _scrub_attachment(self, session_id: str, digest: str) -> None:
+        if not self._upkeep.scrub_attachment(digest):
+            self._report_damage(f"a damaged copy of an attachment of {session_id} was removed")
+            self.uses(session_id, [digest])
 
     def finish(self) -> None:
         """Copy the last appends before the daemon ends."""

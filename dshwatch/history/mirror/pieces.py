@@ -74,6 +74,19 @@ class Pieces:
                         yield from files.blocks(file, length - start)
                 start = max(0, start - length)
 
+    def last_change(self, version: Version) -> int | None:
+        """Of any of its files. None if one is gone or too short."""
+        latest = 0
+        for name, length in version.pieces:
+            if not (stamp := files.stamp_of(self.path(name))) or stamp.size < length:
+                return None
+            latest = max(latest, stamp.modified, stamp.changed)
+        return latest
+
+    def is_suspect(self, version: Version) -> bool:
+        """Whether something else has been at its files."""
+        return (latest := self.last_change(version)) is None or latest > version.touched
+
     def anchor(self, version: Version) -> int:
         return crc_of(self.blocks(version.pieces, max(0, version.size - _ANCHOR)))[1]
 

@@ -121,7 +121,7 @@ class Mirror:
             if copied == expected and (expected[0] or not version.size):
                 return target
         files.remove(target)
-        self.amend(version, state="damaged", ended=version.ended or time.time())
+        self.amend(version, state="damaged", ended=version.ended or time.time(), judged=False)
         raise RefusedError(f"the mirror's copy {version.copy_id} is damaged: it does not match its checksum")
 
     def amend(self, version: Version, **changes: object) -> None:

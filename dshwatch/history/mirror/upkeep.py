@@ -71,6 +71,12 @@ class Upkeep:
             self._catalog.run("INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?)", *row)
         return True
 
+    def attachment_is_suspect(self, digest: str) -> bool:
+        """Whether something else has been at its file."""
+        ((checked,),) = self._catalog.run("SELECT max(checked) FROM attachments WHERE digest = ?", digest)
+        stamp = files.stamp_of(self._mirror.objects.folder / digest)
+        return bool(checked and stamp and max(stamp.modified, stamp.changed) / 1e9 > checked + 1)
+
     def scrub_attachment(self, digest: str) -> bool:
         """Whether it is sound. A damaged one is removed, and copied again if the home has it."""
         sound = self._mirror.attachment(digest) is not None
@@ -104,27 +110,25 @@ class Upkeep:
             self.release(expired)
         return min((one.ended + self._keep for one in ended if one.ended + self._keep > now), default=None)
 
-    def drop_rebuilt(self) -> int:
-        """Let go of damaged copies of logs that have been copied again. Return how many there were."""
-        rebuilt = self._catalog.versions(
-            "state = 'damaged' AND place IN (SELECT place FROM versions WHERE state = 'current')"
-        )
-        if rebuilt:
-            with self._catalog.transaction():
-                for version in rebuilt:
+    def review_damaged(self) -> list[str]:
+        """Return what has not been told yet. A damaged copy goes once its log has been copied again."""
+        news, rebuilt = [], []
+        if not self._catalog.versions("state = 'damaged'"):
+            return []
+        with self._catalog.transaction():
+            for version in self._catalog.versions("state = 'damaged'"):
+                current = (one for one in self._catalog.of(version.session) if one.state == "current")
+                anew = any(one.place == version.place and one.size >= version.size for one in current)
+                if not version.judged:
+                    outcome = "was made anew from the home" if anew else "will not be used"
+                    news.append(f"a damaged copy of {version.session} {outcome}")
+                    version.judged = True
+                    self._catalog.save(version)
+                if anew:
                     self._catalog.drop(version)
-            self.release(rebuilt)
-        return len(rebuilt)
-
-    def is_suspect(self, version: Version) -> bool:
-        """Whether a file of it is gone, is too short, or has been written by something else."""
-        trusted = max(version.written, version.checked)
-        return version.state != "damaged" and not all(
-            (stamp := files.stamp_of(self._pieces.path(name)))
-            and stamp.size >= length
-            and max(stamp.modified, stamp.changed) / 1e9 <= trusted
-            for name, length in version.pieces
-        )
+                    rebuilt.append(version)
+        self.release(rebuilt)
+        return news
 
     def remove_strays(self) -> None:
         """A kill or a lost catalog leaves files that no version names. While one may be all that is left of
