@@ -79,7 +79,8 @@ def _identity(root: Path) -> list[int]:
 
 def _owner(folder: Path) -> _Owner | None:
     try:
-        return jsontext.load_as((folder / _OWNER).read_bytes(), _Owner)
+        with files.open_regular(folder / _OWNER) as file:
+            return jsontext.load_as(file.read(), _Owner)
     except (OSError, ValueError):
         return None
 
@@ -113,19 +114,20 @@ def _record(folder: Path, owner: _Owner, root: Path, sessions: Path) -> None:
         owner.former, owner.root = [owner.root, *(one for one in owner.former if one != str(root))], str(root)
     if samples := list(itertools.islice(_sample(root, sessions), _SAMPLES)):
         owner.samples, owner.identity = samples, _identity(root)
-    elif not owner.samples:
-        return
+    elif not owner.samples and not os.path.isdir(sessions):
+        return  # it may be no home at all
     with contextlib.suppress(OSError):  # a state folder that cannot be written can still be read
         for abandoned in files.private_folder(folder).glob(f"{_OWNER}.*"):
-            abandoned.unlink()
+            files.remove(abandoned)
         with files.create_private(temporary := folder / f"{_OWNER}.{os.getpid()}") as file:
             file.write(jsontext.dumps(owner))
         files.swap(temporary, folder / _OWNER)
 
 
 def remember_home(state: Path, root: Path, sessions: Path) -> None:
-    """Note anew what the home looks like, as after jobs have changed its logs."""
-    _record(state, _owner(state) or _Owner(str(root)), root, sessions)
+    """Note anew what the home looks like: after jobs have changed its logs, and now and then in a daemon."""
+    if (owner := _owner(state) or _Owner(str(root))).root == str(root):
+        _record(state, owner, root, sessions)
 
 
 def former_roots(state: Path) -> list[Path]:

@@ -10,6 +10,7 @@ import sqlite3
 import pytest
 
 from dshwatch.errors import Terminated
+from dshwatch.home.guard import Guard
 from dshwatch.platform import children
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
@@ -116,12 +117,13 @@ def _read_disk(root):
 
 
 def _write_disk(root, disk):
-    for top in ("home", "state"):
-        shutil.rmtree(root / top)
+    now = _read_disk(root)
+    for path in sorted(now.keys() - disk.keys(), reverse=True):
+        (os.rmdir if now[path] is None else os.remove)(path)
     for path, data in disk.items():
         if data is None:
-            os.mkdir(path)
-        else:
+            os.makedirs(path, exist_ok=True)
+        elif data != now.get(path):
             with open(path, "wb") as file:
                 file.write(data)
 
@@ -193,6 +195,8 @@ class _Trial:
 def test_the_next_run_finishes_the_work_and_leaves_nothing_behind(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(children, "is_running", lambda pid: False)  # the killed process had our own pid
     monkeypatch.setattr(sqlite3, "connect", _connect_without_syncing)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr(Guard, "check", lambda guard: None)
     monkeypatch.setattr("uuid.uuid4", lambda: "new")
     user = Inside(tmp_path)
     trial = _Trial(user, KINDS[kind](user))

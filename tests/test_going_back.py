@@ -257,3 +257,27 @@ def test_a_rebind_is_undone_only_if_nothing_was_said_since(user):
     user.run("undo", "--now", expect=4)
     user.run("undo", "--force", "--now", expect=0)
     assert user.files() == before
+
+
+@pytest.mark.parametrize("what", ["a", "--all"])
+def test_a_deleted_session_that_comes_back_shorter_is_not_called_healthy(user, what):
+    conversation = Conversation("a", 4).turn()
+    path = user.write(conversation)
+    user.run("checkpoint", "a", expect=0)
+    record = records.record()
+    for row in record["record"]["rows"].values():
+        row["seq"] = conversation.turn().seq - 1
+    records.write_record(user.home, "a", record)
+    shutil.rmtree(path.parent)
+    user.run("restore", what, "--now", expect=0)
+    assert [check["code"] for check in user.sessions()["a"]["checks"]] == ["events-lost"]
+
+
+def test_a_symlink_that_a_job_removed_comes_back(user):
+    path = user.write(Conversation("a", 4).turn([]))
+    (link := user.home / "sessions/--elsewhere--/a").parent.mkdir()
+    link.symlink_to(path.parent)
+    user.run("repair", "--all", "--now", expect=0)
+    assert not link.is_symlink() and path.exists()
+    user.run("undo", "--now", expect=0)
+    assert link.readlink() == path.parent

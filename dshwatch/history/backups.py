@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import stat
 import time
 from collections.abc import Iterator
@@ -66,19 +65,27 @@ class Backups:
 
     def _read(self, folder: Path) -> Backup | Damaged:
         with contextlib.suppress(OSError, ValueError):
-            backup = manifest.decode((folder / manifest.NAME).read_bytes(), self.places)
+            with open_regular(folder / manifest.NAME) as file:
+                backup = manifest.decode(file.read(), self.places)
             if backup.version > manifest.FORMAT:
                 return Damaged(folder, f"{folder}: it was made by a newer dshwatch")
             if backup.id == folder.name:
                 return backup
         return Damaged(folder, f"{folder}: its manifest cannot be read; the files beside it are plain copies")
 
+    def stamps(self) -> list[Stamp | None]:
+        """They change with any backup. Empty just after a change, since the next might not show in them."""
+        stamps = [stamp_of(self._state / shelf) for shelf in _SHELVES]
+        return (
+            stamps
+            if all(abs(time.time_ns() - one.modified) > _CLOCK_TICK_NS for one in stamps if one)
+            else []
+        )
+
     def catalogue(self) -> Catalogue:
-        stamps, known = [stamp_of(self._state / shelf) for shelf in _SHELVES], _catalogues.get(self._key)
-        if known and known.stamps == stamps:
+        fresh, known = Catalogue(self.stamps()), _catalogues.get(self._key)
+        if known and fresh.stamps and known.stamps == fresh.stamps:
             return known
-        settled = all(abs(time.time_ns() - one.modified) > _CLOCK_TICK_NS for one in stamps if one)
-        fresh = Catalogue(stamps if settled else [])
         for folder in self._folders():
             stamp, earlier = stamp_of(os.path.join(folder, manifest.NAME)), known and known.read.get(folder)
             found = earlier[1] if earlier and earlier[0] == stamp else self._read(Path(folder))
@@ -136,9 +143,9 @@ class Backups:
                 file.write(manifest.encode(backup, self.places))
                 files.sync(file)
             files.sync_folder(partial)
-            partial.rename(final)
+            files.swap(partial, final)
         except BaseException:
-            shutil.rmtree(partial, ignore_errors=True)
+            files.remove_tree(partial, ignore_errors=True)
             raise
         files.sync_folder(final.parent)
         if first:
@@ -152,7 +159,7 @@ class Backups:
             for folder in (self._state / shelf).glob(".partial-*"):
                 pid = folder.name.split("-")[1]
                 if not pid.isdigit() or int(pid) == os.getpid() or not children.is_running(int(pid)):
-                    shutil.rmtree(folder, ignore_errors=True)
+                    files.remove_tree(folder, ignore_errors=True)
 
     @staticmethod
     def save(path: Path, folder: Path, number: int) -> Saved:
@@ -209,9 +216,9 @@ class Backups:
         records = []
         try:
             for folder, session in folders.items():
-                doomed = folder.rename(folder.with_name(f".partial-{os.getpid()}-{folder.name}"))
+                files.swap(folder, doomed := folder.with_name(f".partial-{os.getpid()}-{folder.name}"))
                 records.append(audit.Record(action, "done", "deleted", session=session, backup=folder.name))
-                shutil.rmtree(doomed)
+                files.remove_tree(doomed)
         finally:
             if records:
                 audit.append(self._state, *records)

@@ -14,11 +14,13 @@ from dshwatch.history.manifest import Backup, Saved
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.timeline import timeline
 from dshwatch.home.layout import Folder, generation
-from dshwatch.platform.files import stamp_of
+from dshwatch.index import Index
+from dshwatch.platform.files import Stamp, stamp_of
 from dshwatch.settings import Settings
 from dshwatch.text import iso_time
 
 MIRROR, EARLIER_FILE = "mirror", "earlier"
+_DISK_USE = "disk-use"
 _MENDS = ("repair", "salvage")
 
 
@@ -32,6 +34,11 @@ class DiskUse(Struct):
     @property
     def total(self) -> int:
         return self.backups + self.checkpoints + self.quarantine
+
+
+class _Measured(Struct):
+    stamps: list[Stamp | None]
+    use: DiskUse
 
 
 def _place(path: str) -> str:
@@ -90,6 +97,14 @@ class Copies:
         return through
 
     def disk_use(self) -> DiskUse:
+        """`status` asks each time, and must not read every manifest each time."""
+        index, stamps = Index(self._settings.state), self.backups.stamps()
+        known = index.get(_DISK_USE, "", _Measured)
+        if not known or not stamps or known.stamps != stamps:
+            index.put(_DISK_USE, {"": (known := _Measured(stamps, self._measure()))})
+        return known.use
+
+    def _measure(self) -> DiskUse:
         use = DiskUse()
         for backup in self.backups.catalogue().backups:
             if backup.kind == manifest.CHECKPOINT:

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import shutil
 from pathlib import Path
 
 from msgspec import structs
@@ -79,7 +78,7 @@ class Erasure:
             {saved.stored.partition("/")[0] for saved in backup.files},
         )
         for name in set(os.listdir(folder)) - named - {NAME}:
-            (shutil.rmtree if (folder / name).is_dir() else files.remove)(folder / name)
+            (files.remove_tree if (folder / name).is_dir() else files.remove)(folder / name)
 
     def _thin(self, backup: Backup) -> bool:
         """Returns False if nothing is left of it."""

@@ -23,7 +23,8 @@ from dshwatch.platform import files
 from dshwatch.platform.files import Stamp, stamp_of
 from dshwatch.settings import Settings
 
-_CHECK_SECONDS = 0.5
+_CHECK_SECONDS = 0.1
+"""How long the guard's answer holds. A harness takes far longer than this to start and open a session."""
 
 
 class Change(Struct):
@@ -46,7 +47,7 @@ class Change(Struct):
 class Writer:
     def __init__(self, settings: Settings, guard: Guard) -> None:
         self._home, self._state, self._guard = settings.home, settings.state, guard
-        self.backups = Backups(settings)
+        self.backups, self._checked = Backups(settings), float("-inf")
 
     def _is_session_folder(self, folder: Path) -> bool:
         return folder.parent.parent == self._home.sessions and folder.is_dir() and not folder.is_symlink()
@@ -78,24 +79,21 @@ class Writer:
                 for number, change in enumerate(changes):
                     backup.files.append(self._back_up(change, folder, number))
                     advance(number / len(changes) / 2)
-            checked = float("-inf")
             for number, (change, saved) in enumerate(zip(changes, backup.files, strict=True)):
-                if time.monotonic() - checked > _CHECK_SECONDS:
+                if time.monotonic() - self._checked > _CHECK_SECONDS:
                     self._guard.check()
-                    checked = time.monotonic()
+                    self._checked = time.monotonic()
                 self._put(change, saved.mode if change.mode is None else change.mode, entry.record)
                 advance(0.5 + number / len(changes) / 2)
             self._tidy(backup)
         self._conclude(entry)
 
-    def end_losses(self, numbers: dict[str, int]) -> None:
-        losses = Losses(self._state)
-        for session_id, loss in losses.all().items() if numbers else ():
-            if numbers.get(session_id) == loss.number:
-                losses.resolve(session_id)
-
     def _conclude(self, entry: Journal) -> None:
-        self.end_losses(entry.ends_losses)
+        losses = Losses(self._state)
+        for session_id, loss in losses.all().items() if entry.ends_losses else ():
+            if entry.ends_losses.get(session_id) == loss.number:
+                losses.resolve(session_id)
+        losses.save(*entry.losses)
         audit.append(self._state, entry.record)
 
     def _back_up(self, change: Change, folder: Path, number: int) -> Saved:
@@ -128,7 +126,7 @@ class Writer:
                 files.remove(path)
         except BaseException:
             with contextlib.suppress(OSError):
-                files.temporary_for(path).unlink()
+                files.remove(files.temporary_for(path))
             raise
         if change.link is not None:
             path.symlink_to(change.link, target_is_directory=(path.parent / change.link).is_dir())
@@ -143,8 +141,8 @@ class Writer:
             if folder == self._home.records:
                 files.sync_folder(folder)
             while self._home.sessions in folder.parents and set(os.listdir(folder)) <= {LOCK_NAME}:
-                (folder / LOCK_NAME).unlink(missing_ok=True)
-                folder.rmdir()
+                files.remove(folder / LOCK_NAME)
+                files.remove_folder(folder)
                 folder = folder.parent
                 files.sync_folder(folder)
 
@@ -153,7 +151,7 @@ class Writer:
         folders = {Path(saved.path).parent for saved in backup.files}
         with self.holding(folders):
             for folder in filter(Path.is_dir, folders):
-                files.temporary_for(folder / "any").unlink(missing_ok=True)
+                files.remove(files.temporary_for(folder / "any"))
             made = [saved for saved in backup.files if _was_made(saved)]
             paths = {saved.path for saved in made}
             whole = backup.applied and all(one.path in paths or one.companion for one in backup.files)
@@ -177,7 +175,7 @@ class Writer:
         """For when no journal says where they are."""
         for root in (self._home.sessions, self._home.storages, self._home.attachments):
             for temporary in root.rglob(files.temporary_for(root).name):
-                temporary.unlink()
+                files.remove(temporary)
 
 
 def as_before(backups: Backups, backup: Backup, saved: Saved, scratch: Path) -> Change:

@@ -51,9 +51,9 @@ def for_loss(copies: Copies, session_id: str, folder: Folder, loss: Loss, scratc
     for copy, path in _intact(ranked, scratch):
         if copy.id == loss.copy:
             return copy
-        if copy.time <= loss.time:
-            held = (work_beyond(str(path), folder.log), check_file(str(path)).events >= loss.events)
-            best, most = (copy, held) if held > most else (best, most)
+        from_before = copy.time <= loss.time and check_file(str(path)).events >= loss.events
+        if (held := (work_beyond(str(path), folder.log), from_before)) > most:
+            best, most = copy, held
     return best
 
 

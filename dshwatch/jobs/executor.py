@@ -5,7 +5,6 @@ import functools
 import importlib
 import itertools
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from dshwatch.jobs.intents import Job, State, StoreRepair, Undo, Unknown
 from dshwatch.jobs.journal import Journal
 from dshwatch.jobs.queue import Queue
 from dshwatch.jobs.work import GoneError, NeedsForceError, Work
+from dshwatch.platform import files
 from dshwatch.scan.scanner import Progress, Scanner
 from dshwatch.scratch import scratch_folder
 from dshwatch.settings import Settings
@@ -31,9 +31,11 @@ _BATCH = 200
 _STEPS_PER_JOB = 1000
 
 
-def _prepare(job: Job, scanner: Scanner, scratch: Path) -> Work:
+def _prepare(
+    job: Job, scanner: Scanner, scratch: Path, advance: Callable[[float], None] = lambda share: None
+) -> Work:
     module = importlib.import_module(f"dshwatch.jobs.kinds.{job.kind.replace('-', '_')}")
-    work: Work = module.prepare(job, scanner, scratch)
+    work: Work = module.prepare(job, scanner, scratch, *[advance] * job.slow_to_prepare)
     return work
 
 
@@ -149,15 +151,19 @@ class _Run:
                 self.recover()
             raise
 
+    def _half_from(self, done: float) -> Callable[[float], None]:
+        return lambda share: self.advance(done + share / 2)
+
     def run(self, batch: list[Job], site: _Site) -> None:
         """Preparing counts for one half of a job's progress, and making its changes for the other."""
         prepared: list[tuple[Job, Work]] = []
         scratch, done = self._scratch / "batch", float(len(self.ended))
+        if len(batch) > 1:  # rather than plan them all in vain
+            site.guard.check()
         for job in batch:
-            if job.mends_one_log:
-                site.guard.check()
             with self._attempt(job), site.writer.holding([Path(job.target)]):
-                prepared.append((job, _prepare(job, site.scanner, scratch / str(job.id))))
+                work = _prepare(job, site.scanner, scratch / str(job.id), self._half_from(done))
+                prepared.append((job, work))
             self.advance(done := done + 0.5)
         refusals = _second_opinion(site.scanner, [work for _, work in prepared])
         for job, work in prepared:
@@ -169,7 +175,7 @@ class _Run:
                     self._commit(job, work, site.writer, done)
             self.advance(done := done + 0.5)
         if scratch.exists():
-            shutil.rmtree(scratch, ignore_errors=True)
+            files.remove_tree(scratch, ignore_errors=True)
 
     def _commit(self, job: Job, work: Work, writer: Writer, done: float) -> None:
         state: State = "incomplete" if work.incomplete else "done" if work.changes else "unchanged"
@@ -178,7 +184,6 @@ class _Run:
         if not work.changes:
             if record.reverses:  # so that the next undo steps past it
                 audit.append(self._state, record)
-            writer.end_losses(work.ends_losses)
             self._finish(job, state, work.message)
             return
         backup = writer.backups.draft(job.kind, job.session, job.id, self._name)
@@ -187,8 +192,8 @@ class _Run:
         record.backup, record.edits, record.events, record.move = backup.id, work.edits, work.events, job.move
         # Companions go first: a cache record without seqs suits the old log as well as the new.
         changes = work.companions() + work.changes
-        entry = Journal(backup.id, record, work.ends_losses)
-        writer.commit(changes, backup, entry, lambda share: self.advance(done + share / 2))
+        entry = Journal(backup.id, record, work.ends_losses, work.losses)
+        writer.commit(changes, backup, entry, self._half_from(done))
         job.backup = backup.id
         self._finish(job, state, work.message)
         journal.end(self._state)
@@ -273,6 +278,6 @@ def rehearse(
                 yield job, Work(explain(error), needs_force=isinstance(error, NeedsForceError)), True
             else:
                 yield job, work, work.incomplete
-            shutil.rmtree(scratch / "job", ignore_errors=True)
+            files.remove_tree(scratch / "job", ignore_errors=True)
             if progress:
                 progress(number + 1, len(jobs))

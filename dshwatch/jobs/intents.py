@@ -25,6 +25,8 @@ class Job(Struct, kw_only=True, rename="camel", tag_field="kind"):
     """The daemon queues such jobs too. Once one has succeeded, it may do so again for that target."""
     mends_one_log: ClassVar[bool] = False
     """Such jobs do not depend on each other, and share a start of the installed harness."""
+    slow_to_prepare: ClassVar[bool] = False
+    """Its `prepare` takes a fourth argument, which it tells the share that is done."""
     brings_back: ClassVar[bool] = False
     """It can run when the whole home is gone."""
 
@@ -119,7 +121,7 @@ class Restore(GoingBack, kw_only=True, tag="restore"):
 
 
 class RestoreAll(Job, kw_only=True, tag="restore-all"):
-    brings_back = True
+    brings_back = slow_to_prepare = True
 
     sessions: list[str] = field(default_factory=list)
     """Those that were missing or cut when the user asked."""

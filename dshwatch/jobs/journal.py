@@ -1,7 +1,6 @@
 """Names the change set that is being made, so that the next run can settle it after a kill."""
 
 import contextlib
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from msgspec import Struct, field
 from dshwatch import jsontext
 from dshwatch.errors import RefusedError
 from dshwatch.history import audit
+from dshwatch.history.losses import Loss
 from dshwatch.platform import files, locks
 
 _NAME = "journal.json"
@@ -22,6 +22,7 @@ class Journal(Struct):
     record: audit.Record
     """What is audited once all changes are made."""
     ends_losses: dict[str, int] = field(default_factory=dict)
+    losses: list[Loss] = field(default_factory=list)
     version: int = 1
 
 
@@ -32,20 +33,21 @@ def write(state: Path, journal: Journal) -> None:
 def read(state: Path) -> Journal | None:
     """Raises ValueError if it is damaged."""
     try:
-        return jsontext.load_as((state / _NAME).read_bytes(), Journal)
+        with files.open_regular(state / _NAME) as file:
+            return jsontext.load_as(file.read(), Journal)
     except FileNotFoundError:
         return None
 
 
 def end(state: Path) -> None:
-    (state / _NAME).unlink(missing_ok=True)
+    files.remove(state / _NAME)
 
 
 def remove_leftovers(state: Path) -> None:
     """Of a run that was killed. `staging` is where earlier releases built their files."""
     if (state / "staging").exists():
-        shutil.rmtree(state / "staging", ignore_errors=True)
-    files.temporary_for(state / _NAME).unlink(missing_ok=True)
+        files.remove_tree(state / "staging", ignore_errors=True)
+    files.remove(files.temporary_for(state / _NAME))
 
 
 @contextlib.contextmanager

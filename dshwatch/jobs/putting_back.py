@@ -14,6 +14,7 @@ from dshwatch.history.copy import Copy
 from dshwatch.history.manifest import Backup, Saved, mark_of
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.timeline import timeline
+from dshwatch.home.harness_config import writes_compressed
 from dshwatch.home.layout import Folder, generation, is_compressed, log_name, project_key
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.consent import FORCE, Consent
@@ -80,9 +81,12 @@ def _to_the_present(cwd: str | None, moves: list[Move], folder: Folder | None) -
 
 def _compressed(scanner: Scanner, name: str) -> bool:
     """One log in another encoding would stop every session from opening."""
-    own = is_compressed(name)
-    folders = scanner.listing.folders.values()
-    return own if not folders or any(is_compressed(folder.log) == own for folder in folders) else not own
+    own, home, folders = is_compressed(name), scanner.home, scanner.listing.folders.values()
+    if any(is_compressed(folder.log) == own for folder in folders):
+        return own
+    # A home that went with its config tells nothing, and the copy knows best.
+    told = folders or any((home.root / config).exists() for config in ("profiles", "cordis.patch.yml"))
+    return writes_compressed(home, scanner.listing) if told else own
 
 
 def fit(

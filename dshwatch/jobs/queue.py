@@ -6,7 +6,6 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec import structs
 
@@ -17,6 +16,7 @@ from dshwatch.history.places import Places
 from dshwatch.history.timeline import timeline
 from dshwatch.home.layout import Listing, read_folder
 from dshwatch.jobs.intents import WHOLE_TARGETS, AnyJob, Job, State, Unknown
+from dshwatch.platform import files
 from dshwatch.platform.files import Stamp, private_folder, stamp_of
 from dshwatch.settings import Settings
 
@@ -120,7 +120,7 @@ class Queue:
         except sqlite3.Error as error:
             if not getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
                 raise DshwatchError(f"the job queue {self._path} cannot be used: {error}") from error
-            aside = self._path.rename(self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
+            files.swap(self._path, aside := self._path.with_name(f"jobs.db.damaged-{time.time_ns()}"))
             message = f"the job queue is damaged ({error}) and was moved to {aside}; backups are not affected"
             audit.append(self._state, audit.Record("queue", "failed", message))
             raise _DamagedError(message) from error
@@ -218,5 +218,5 @@ class Queue:
             db.execute("COMMIT")
             db.execute("VACUUM")
         for aside in self._state.glob("jobs.db.damaged-*"):
-            if jsontext.dumps(session_id) in Path(aside).read_bytes():
-                aside.unlink()
+            if jsontext.dumps(session_id) in aside.read_bytes():
+                files.remove(aside)

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from dshwatch.errors import DshwatchError, RefusedError
 from dshwatch.harness.probe import Sample
+from dshwatch.history.losses import Loss
 from dshwatch.home.layout import Folder, escape_id, read_folder
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.intents import Job
@@ -37,6 +38,8 @@ class Work(Struct):
     """It does only a part of what was asked, and its message says which."""
     ends_losses: dict[str, int] = field(default_factory=dict)
     """By session, the number of the known loss that it makes good."""
+    losses: list[Loss] = field(default_factory=list)
+    """What stays lost, where the job erases the only evidence of it."""
     discards: list[str] = field(default_factory=list)
     """For a forced job: digests of the work that it replaces."""
     needs_force: bool = False

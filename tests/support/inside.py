@@ -12,6 +12,7 @@ from unittest import mock
 from dshwatch.cli.main import main
 from dshwatch.history import backups, timeline
 from dshwatch.home import processes
+from dshwatch.platform import processes as all_processes
 from tests.support import files
 from tests.support.user import User, assert_no_failure
 
@@ -27,6 +28,8 @@ class Inside(User):
         with contextlib.ExitStack() as stack:
             stack.enter_context(mock.patch.object(os, "environ", self.env))
             stack.enter_context(mock.patch.object(processes, "harnesses", lambda home: list(self.harnesses)))
+            stack.enter_context(mock.patch.object(processes, "any_harness_among", bool))
+            stack.enter_context(mock.patch.object(all_processes, "pids", lambda: {one.pid for one in self.harnesses}))
             for name, stream in zip(("stdin", "stdout", "stderr"), streams, strict=True):
                 stack.enter_context(mock.patch.object(sys, name, stream))
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))

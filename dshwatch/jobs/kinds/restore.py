@@ -6,9 +6,10 @@ from pathlib import Path
 from dshwatch.errors import RefusedError
 from dshwatch.history.copies import EARLIER_FILE, MIRROR, Copies
 from dshwatch.history.copy import Copy
-from dshwatch.history.losses import Losses
+from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.manifest import CHECKPOINT, Backup, Saved
-from dshwatch.home.layout import Folder, generation
+from dshwatch.home.layout import Folder, Home, generation
+from dshwatch.jobs.candidate import samples_of
 from dshwatch.jobs.changeset import Change, as_before
 from dshwatch.jobs.companions import mend_workspaces, reset_record
 from dshwatch.jobs.consent import Consent
@@ -19,6 +20,7 @@ from dshwatch.logs.compare import work_beyond
 from dshwatch.logs.follow import check_file
 from dshwatch.platform import files
 from dshwatch.scan.scanner import Scanner
+from dshwatch.scan.witnesses import record_ahead
 from dshwatch.text import local_time, plural
 
 _GOING_BACK = ("restore", "undo")
@@ -51,6 +53,17 @@ def deleted_logs(scanner: Scanner, copies: Copies, copy: Copy, content: Path, sc
     return logs
 
 
+def still_lost(home: Home, copy: Copy, log: Fitted) -> list[Loss]:
+    """A deleted session's cache record tells if it had gone on after the copy was made."""
+    record = home.record(copy.session)
+    if copy.kind not in (MIRROR, CHECKPOINT) or not record or not record.is_file():
+        return []
+    outcome = check_file(str(log.content))
+    if not (ahead := record_ahead(home, outcome)) or not ahead[2]:
+        return []
+    return [Loss(session=copy.session, format=outcome.format, events=ahead[0], left=outcome.events)]
+
+
 class _Restoring:
     def __init__(self, job: Restore, scanner: Scanner, scratch: Path) -> None:
         self.job, self.scanner, self.scratch = job, scanner, scratch
@@ -78,6 +91,7 @@ class _Restoring:
         work.companions, work.events = companions, None if self.job.new_id else outcome.events
         if any(map(self.scanner.assessor.is_fault, outcome.findings)):
             work.message += f"; that copy has a fault, which `dshwatch show {written}` explains"
+        work.samples = [] if fitted.exact else samples_of(fitted.content, outcome)
         loss = Losses(self.scanner.settings.state).all().get(self.session_id)
         if loss and (
             self.copy.id == loss.copy or (outcome.events >= loss.events and self.copy.time <= loss.time)
@@ -104,7 +118,12 @@ class _Restoring:
 
     def deleted(self) -> Work:
         logs = deleted_logs(self.scanner, self.copies, self.copy, self.content, self.scratch)
-        return self._work([log.change() for log in logs], logs[0])
+        work = self._work([log.change() for log in logs], logs[0])
+        work.losses = still_lost(self.scanner.home, self.copy, logs[0])
+        work.message += "".join(
+            f"; it had {loss.missing} more, which this copy lacks" for loss in work.losses
+        )
+        return work
 
     def _made_from_it(self) -> tuple[Backup, Saved] | None:
         if self.copy.kind in (MIRROR, EARLIER_FILE):

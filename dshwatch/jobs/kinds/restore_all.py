@@ -1,19 +1,19 @@
 """Prepares the return of deleted sessions, attachments and `workspace.json`, as one change set."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
 from dshwatch.history.copies import Copies
-from dshwatch.history.losses import Losses
+from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.home.layout import Home
 from dshwatch.jobs import choice
 from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.companions import mend_workspaces, reset_records
 from dshwatch.jobs.intents import RestoreAll
-from dshwatch.jobs.kinds.restore import deleted_logs
+from dshwatch.jobs.kinds.restore import deleted_logs, still_lost
 from dshwatch.jobs.putting_back import Fitted, missing_attachments
 from dshwatch.jobs.work import Work
 from dshwatch.scan.scanner import Scanner
@@ -32,18 +32,21 @@ def missing_files(home: Home, mirror: Mirror, session_ids: Iterable[str]) -> dic
     return found
 
 
-def prepare(job: RestoreAll, scanner: Scanner, scratch: Path) -> Work:
+def prepare(job: RestoreAll, scanner: Scanner, scratch: Path, advance: Callable[[float], None]) -> Work:
     scanner = Scanner(scanner.settings, scanner.index)
     home, copies, losses = scanner.home, Copies(scanner.settings), Losses(scanner.settings.state).all()
     present = {folder.id for folder in scanner.listing.folders.values()}
     back: dict[str, list[Fitted]] = {}
     failures: list[str] = []
+    lost: list[Loss] = []
     for number, session_id in enumerate(one for one in job.sessions if one not in present):
+        advance(number / len(job.sessions))
         try:
             own = scratch / str(number)
             if not (chosen := choice.for_deleted(copies, session_id, losses.get(session_id), own)):
                 raise RefusedError("no intact copy of it is left")
             back[session_id] = deleted_logs(scanner, copies, *chosen, own)
+            lost += still_lost(home, chosen[0], back[session_id][0])
         except RefusedError as error:
             failures.append(f"{session_id}: {error}")
     others = missing_files(home, copies.mirror, [*present, *back])
@@ -54,6 +57,7 @@ def prepare(job: RestoreAll, scanner: Scanner, scratch: Path) -> Work:
     parts += [plural(attachments, "attachment")] * bool(attachments)
     parts += ["the sidebar's workspaces"] * (home.workspaces in others)
     said = [f"brings back {', '.join(parts)}"] * bool(parts)
+    said += [f"{len(lost)} of them had gone on after their last copy"] * bool(lost)
     said += [f"cannot bring back {one}" for one in failures[:_NAMED]]
     said += [f"nor {len(failures) - _NAMED} more"] * (len(failures) > _NAMED)
 
@@ -65,6 +69,7 @@ def prepare(job: RestoreAll, scanner: Scanner, scratch: Path) -> Work:
         "; ".join(said) or "nothing is missing any more",
         changes + [log.change() for logs in back.values() for log in logs],
         companions=companions,
+        losses=lost,
         details=failures[_NAMED:],
         incomplete=bool(failures),
     )
