@@ -210,7 +210,7 @@ def test_a_profiles_manifest_is_mended_where_that_is_evident(user):
     found = {check.path: check.severity for check in review(user).checks if check.code == "profile-invalid"}
     hopeless = ("early-brace", "empty")
     assert found == {str(paths[name]): "blocked" if name in hopeless else "repairable" for name in damaged}
-    user.run("repair", "--all", "--now")
+    assert user.run("repair", "--all", "--now", expect=4).stderr.count("left as it is") == len(hopeless)
     assert user.files() == before | {paths[name]: text.encode() for name in damaged if name not in hopeless}
     user.run("undo", "--now", expect=0)
     assert user.files() == before

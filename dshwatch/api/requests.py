@@ -26,11 +26,15 @@ class Request(Struct):
     awaiting_upgrade: int = 0
     """Sessions that were left out because only a newer harness would refuse them."""
     left: list[Check] = field(default_factory=list)
-    """Faults of the store that stay until the user chooses what to do about them."""
+    """Faults of the store that stay until the user chooses or acts."""
 
 
 def _is_for_store_job(check: Check) -> bool:
     return check.severity == "repairable" and not check.needs_consent and not check.problem.mended_with_log
+
+
+def _awaits_choice(check: Check) -> bool:
+    return check.broken and check.needs_consent
 
 
 def _needs_log_repair(session: Session) -> bool:
@@ -107,7 +111,7 @@ def repair(
         elif names is not None and not (placed and (keep or session.severity != "blocked")):
             request.declined.append(_why_no_repair(session))
     if names is None and not convert and not keep:
-        request.left = [check for check in around if check.broken and check.needs_consent]
+        request.left = [check for check in around if check.severity == "blocked" or _awaits_choice(check)]
     return request
 
 

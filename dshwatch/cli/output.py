@@ -40,9 +40,10 @@ def columns() -> int:
 
 
 def _wrapped(text: str, room: int) -> Iterator[str]:
-    """Words are never broken, so that paths and ids can be copied."""
+    """Words are never broken, nor is a command at the end, so that they can be copied."""
     line = ""
-    for word in text.split(" "):
+    words, found, command = text.partition(", run: ")
+    for word in [*f"{words}, run:".split(" "), command] if found else text.split(" "):
         if line and width(f"{line} {word}") > room:
             yield line
             line = ""

@@ -1,6 +1,7 @@
 """show."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from msgspec import to_builtins
 
@@ -22,7 +23,7 @@ def _explain(check: Check, session: Session) -> None:
     say()
     say(check.code + (f" at event{'s' * (len(seqs) > 1)} {where}" if seqs else ""), label=check.severity)
     say(check.message, LABEL)
-    if check.broken and check.path not in ("", session.path):
+    if check.broken and check.path and not Path(check.path).is_relative_to(Path(session.path).parent):
         say("That lies elsewhere in the store, and keeps this session from opening.", LABEL)
     for label, text in (("Written by", check.writer), ("The harness says", check.harness_error)):
         if text:

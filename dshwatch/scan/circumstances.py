@@ -60,8 +60,9 @@ class Circumstances:
         finding = Finding(Code.EVENTS_LOST, detail)
         if session.broken:
             return Check.of(finding, "warning")
-        earlier = (copy for copy in self._copies.of(folder.id) if copy.kind not in ("mirror", "foreign"))
-        kept = bool(loss.copy) or any(
+        copies = self._copies.of(folder.id)
+        earlier = (copy for copy in copies if copy.kind not in ("mirror", "foreign"))
+        kept = any(copy.id == loss.copy for copy in copies) or any(
             copy.time <= loss.time and copy.size > session.bytes for copy in earlier
         )
         if not kept and len(folder.names) == 1:

@@ -112,7 +112,7 @@ class Outside:
     def _children(self, parent_id: str) -> dict[str, object]:
         """When each subagent was created, as its parent recorded."""
         if parent_id not in self._catalogs and (parent := self._folders.get(parent_id)):
-            self._catalogs[parent_id] = found = {}
+            found = self._catalogs.setdefault(parent_id, {})
             with contextlib.suppress(OSError):
                 texts = (batch.text for batch in batches(parent.log) if _CATALOG.encode() in batch.text)
                 lines = (Line(raw) for text in texts for raw in io.BytesIO(text))
