@@ -59,7 +59,7 @@ def still_lost(home: Home, copy: Copy, log: Fitted) -> list[Loss]:
     if copy.kind not in (MIRROR, CHECKPOINT) or not record or not record.is_file():
         return []
     outcome = check_file(str(log.content))
-    if not (ahead := record_ahead(home, outcome)) or not ahead[2]:
+    if not (ahead := record_ahead(home, outcome)):
         return []
     return [Loss(session=copy.session, format=outcome.format, events=ahead[0], left=outcome.events)]
 
