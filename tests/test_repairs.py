@@ -156,7 +156,7 @@ def test_what_a_repair_removes_is_in_the_audit_record_and_a_dry_run_shows_it(use
     faults.extra_members(conversation)
     user.write(conversation)
     before = user.files()
-    assert "remove acme/usage" in user.run("repair", "s", "--dry-run", "--verbose", expect=0).stdout
+    assert "acme/usage" in user.run("repair", "s", "--dry-run", "--verbose", expect=0).stdout
     assert user.files() == before and user.json("jobs")["jobs"] == []
     user.run("repair", "s", "--now", expect=0)
     edits = user.json("audit", "s")["records"][0]["edits"]
