@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from dshwatch.cli.main import main
 from dshwatch.history.losses import Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.mirror.keeper import Keeper
+from dshwatch.logs.follow import check_file
 from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import load_settings
 from tests.support import files
@@ -98,10 +100,12 @@ class World:
 
 
 def mirror_now(user):
-    """Bring the mirror up to date with the home, as a daemon would have. Attachments are left out."""
+    """Bring the mirror up to date with the home, as a daemon would have."""
     with pytest.MonkeyPatch.context() as patch:
         config = user.config.read_bytes() if user.config.exists() else b""
         world = World(user, patch)
+        for log in world.logs():
+            world.keeper.uses(Path(log).parent.name, check_file(log).attachments)
         world.settle()
         world.keeper.finish()
         user.config.write_bytes(config)
