@@ -10,6 +10,7 @@ from dshwatch.history import backups
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation, text
 from tests.support.inside import Inside, before_each_write, grow
+from tests.support.mirrored import mirror_now
 
 
 @pytest.fixture
@@ -281,3 +282,32 @@ def test_a_symlink_that_a_job_removed_comes_back(user):
     assert not link.is_symlink() and path.exists()
     user.run("undo", "--now", expect=0)
     assert link.readlink() == path.parent
+
+
+def test_a_deleted_session_comes_back_from_the_mirror_with_its_subagent_after_the_home_moved(user):
+    child, fork = Conversation("child", 4).turn([]), Conversation("fork", 4).turn([])
+    child.header |= {"origin": "subagent", "parentSession": "a", "delegationDepth": 1}
+    fork.header |= {"parentSession": "a"}
+    user.write(Conversation("stays", 4).turn([]))
+    paths = [user.write(one) for one in (Conversation("a", 3).turn(), Conversation("a", 4).turn(), child)]
+    wanted = {path.relative_to(user.home): data for path, data in user.files().items()}
+    paths.append(user.write(fork))
+    mirror_now(user)
+    for path in paths:
+        shutil.rmtree(path.parent, ignore_errors=True)
+    user.home = user.home.rename(user.root / "elsewhere")
+    user.run("--home", user.home, "restore", "a", "--now", expect=0)
+    assert {path.relative_to(user.home): data for path, data in user.files().items()} == wanted
+
+
+def test_a_session_that_was_cut_and_then_deleted_comes_back_whole(user):
+    path = user.write(Conversation("a", 4).turn().turn().turn())
+    user.write(Conversation("stays", 4).turn([]))
+    whole = path.read_bytes()
+    mirror_now(user)
+    path.write_bytes(files.frames(files.rows_of(path))[0])
+    user.run("scan")
+    mirror_now(user)
+    shutil.rmtree(path.parent)
+    user.run("restore", "--all", "--now", expect=0)
+    assert path.read_bytes() == whole and user.sessions()["a"]["severity"] == "healthy"
