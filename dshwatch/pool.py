@@ -1,13 +1,13 @@
 """Spreads work on many files over every core, when there is enough of it to pay for the processes."""
 
 import gc
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from dshwatch.errors import DshwatchError
+from dshwatch.platform import children
 
 T = TypeVar("T")
 _PER_FILE = 4000
@@ -31,8 +31,7 @@ def _run(work: Callable[[str], T], paths: list[str]) -> list[tuple[str, T]]:
 def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) -> Iterator[tuple[str, T]]:
     """Results in any order. Up to `worthwhile` bytes, all stays in this process."""
     total = sum(sizes.values()) + _PER_FILE * len(sizes)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores, len(sizes), 2 * total // worthwhile, _MAX_WORKERS)
+    workers = min(children.cores(), len(sizes), 2 * total // worthwhile, _MAX_WORKERS)
     if workers > 1:
         import multiprocessing
 

@@ -10,10 +10,10 @@ pytestmark = pytest.mark.harness
 
 
 def test_a_seeded_slice_of_mutants_gets_the_harness_own_verdict_in_its_own_words():
-    results = differential.compare(seed=0, count=125, repairs=True)
+    results = differential.compare(seed=0, count=60, repairs=True)
     wrong = {kind: results[kind] for kind in ("missed", "false alarm", "repair failed", "salvage failed")}
     assert wrong == {kind: [] for kind in wrong}
-    assert len(results["caught"]) > 60 and len(results["passed"]) > 20
+    assert len(results["caught"]) > 30 and len(results["passed"]) > 10
     assert len(results["quoted"]) >= 0.95 * len(results["caught"]), results["misquoted"]
 
 

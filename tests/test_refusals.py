@@ -111,3 +111,15 @@ def test_a_verdict_after_every_row_changes_nothing(c):
         checker.feed([files.line(row)])
         checker.outcome()
     assert checker.outcome() == outcome_of(c)
+
+
+def test_the_hide_command_leaves_marks_that_the_checker_knows(user):
+    c = Conversation("s", 4).turn()
+    reply, (short, long) = results(c, "short", "a longer result")
+    path = user.write(refused_turn(refused_turn(c)))
+    user.run("hide", "s", long, "--now", expect=0)
+    c.rows = files.rows_of(path)
+    assert refusal_of(c) is None
+    c.seq, c.turns = c.rows[-1]["seq"] + 1, c.find("turn/end", -1)["data"]["turn"]
+    refusal = refusal_of(refused_turn(c))
+    assert refusal.is_stuck() and refusal.suspects[:2] == [short, reply]
