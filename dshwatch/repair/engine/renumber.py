@@ -16,7 +16,9 @@ FOLLOWED = frozenset(
 )
 """Members that hold a seq, and that it follows or knows to be another log's."""
 _PLAIN_MESSAGES = ("user/message", "assistant/message", "tool/result")
-_CLOSER = b"-tool-result-"
+_PLAIN_START, _PLAIN_END = re.compile(rb'"time":\d+,"data":'), b'},"surfaceOp":"append"}\n'
+_CLOSER, _SHORT = b"-tool-result-", 4096
+"""The harness's own results have their seq in their id, and are short."""
 _CLOSER_ID = re.compile(r"(?s)((?:interrupted|forked)-tool-result-.*-)(\d+)")
 _CITING = ("compact", "session/title", "command/done", "image/", "session-log")
 
@@ -114,20 +116,22 @@ class Renumbering:
         kind, raw, head = line.type, line.raw, line.head()
         if not head or line.action:
             return False
-        rest = raw[head.end(2) :]
+        view, cited_anew = memoryview(raw), b""
+        start = end = len(raw)
         if kind in SHOWN_TYPES:
-            if kind not in _PLAIN_MESSAGES or not line.appends or (kind == "tool/result" and _CLOSER in raw):
+            if kind not in _PLAIN_MESSAGES or not line.appends or (len(raw) < _SHORT and _CLOSER in raw):
                 return False
             if found := line.citations():
                 if not (cited := self._moves.many(jsontext.loads(found[1]))):
                     return False
-                rest = raw[head.end(2) : found.start(1)] + jsontext.dumps(cited) + raw[found.end(1) :]
-            elif b'"sourceEventSeqs"' in raw:
+                (start, end), cited_anew = found.span(1), jsontext.dumps(cited)
+            elif not (_PLAIN_START.match(raw, head.end()) and raw.endswith(_PLAIN_END)):
                 return False
             self._surface.append(seq)
         elif kind.startswith(_CITING) or b'"sourceEventSeqs"' in raw:
             return False
-        line.respell(b"%s%d%s" % (raw[: head.start(2)], seq, rest))
+        parts = raw[: head.start(2)], b"%d" % seq, view[head.end(2) : start], cited_anew, raw[end:]
+        line.respell(b"".join(parts))
         return True
 
     def _place(self, line: Line, old: int | None, seq: int, previous: Line) -> None:
