@@ -9,13 +9,14 @@ from typing import Any
 from msgspec import Struct
 
 from dshwatch import jsontext
+from dshwatch.check.rules.refusals import HIDDEN_ID
 from dshwatch.formats.lines import Line, objects_in
 from dshwatch.formats.messages import message_of, plain_text
 from dshwatch.formats.rows import parse_header
 from dshwatch.logs.read import raw_lines
 
 _SPOKEN = ("user/message", "assistant/message")
-_OUR_NOTES = ("salvaged-", "dshwatch-hidden-")
+_OUR_NOTES = ("salvaged-", HIDDEN_ID)
 
 
 class Comparison(Struct):
