@@ -252,6 +252,7 @@ class Monitor:
     def tick(self) -> None:
         """Every few seconds."""
         self._logs.save()
+        self._scanner.detector.losses.save()  # what a full disk has kept out
         self.mirroring.tick()
         self._update_health()
         if self._verdicts.losses_changed():

@@ -85,7 +85,8 @@ class Database:
         return False
 
     def read(self, query: str, *values: object) -> list[Any]:
-        return self.run(query, *values) if self._connection or self.path.exists() else []
+        exists = self._connection or ((stamp := files.stamp_of(self.path)) and stamp.size)
+        return self.run(query, *values) if exists else []
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:

@@ -115,6 +115,7 @@ class Losses:
                     if loss.number not in ended:
                         self._write(loss)
             self._unsaved.clear()
+            self._stamp = None
         except DatabaseError:
             for loss in losses:
                 if loss not in (known := self._by_session.setdefault(loss.session, [])):
