@@ -18,6 +18,7 @@ from dshwatch.home.records import read_stamped
 from dshwatch.platform.files import Stamp, stamp_of
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
+from dshwatch.state import remember_home
 
 Task = Callable[[], object]
 
@@ -64,6 +65,7 @@ class Mirroring:
         self._tasks = queue.SimpleQueue[Task | None]()
         self._thread = threading.Thread(target=self._serve, name="mirror", daemon=True)
         self._workspaces: Stamp | None = None
+        self._home_is_known = False
 
     def start(self) -> None:
         self.reconcile()
@@ -99,6 +101,16 @@ class Mirroring:
     def reconcile(self) -> None:
         self._tasks.put(functools.partial(self._keeper.reconcile, self._all_logs))
         self.offer_workspaces()
+        if not self._home_is_known:
+            self._remember_home()
+
+    def _remember_home(self) -> None:
+        """So that the mirror is found again if the home is moved."""
+        settings = self._scanner.settings
+        if self._scanner.listing.folders:
+            self._home_is_known = True
+            home = settings.home
+            self._tasks.put(functools.partial(remember_home, settings.state, home.root, home.sessions))
 
     def offer_workspaces(self) -> None:
         path = self._scanner.home.workspaces
@@ -125,6 +137,7 @@ class Mirroring:
 
     def scrub(self) -> None:
         self._tasks.put(self._keeper.scrub)
+        self._remember_home()
 
     def check_appended(self) -> None:
         self._tasks.put(self._keeper.check_appended)

@@ -1,6 +1,5 @@
 """Decides what the mirror does next. Appends come first, and all else is done in short steps between them."""
 
-import collections
 import errno
 import functools
 import itertools
@@ -14,7 +13,6 @@ from dshwatch.history.database import DamagedError, DatabaseError, text_of
 from dshwatch.history.mirror.copier import Copier, Result
 from dshwatch.history.mirror.reading import DAY, Mirror
 from dshwatch.history.mirror.upkeep import Upkeep
-from dshwatch.platform import files
 from dshwatch.settings import Settings
 
 GONE_SECONDS = 3.0
@@ -58,11 +56,10 @@ class Keeper:
         """Both by place, with when to look again."""
         self._attachments: dict[tuple[str, str], None] = {}
         self._workspaces: bytes | None = None
-        self._suspects = collections.deque[int]()
+        self._suspects: list[int] = []
         self._due: dict[Callable[[], None], float] = {}
         self._paused, self._retry_at, self._data_version = "", 0.0, 0
         self._expiry: float | None = None
-        self._synced_to = 0
         self._deletions: object = None
 
     def _soon(self, chore: Callable[[], None], seconds: float = 0) -> None:
@@ -143,7 +140,7 @@ class Keeper:
             self._backlog |= dict.fromkeys(gone)  # in case one has come back unseen
             self._soon(self._expire)
         elif self._suspects:
-            self._verify(self._suspects.popleft())
+            self._verify(self._suspects.pop())
         elif self._attachments:
             del self._attachments[pair := next(iter(self._attachments))]
             if self._upkeep.attachment_is_suspect(pair[1]):
@@ -219,7 +216,9 @@ class Keeper:
             return
         self._catalog.was_replaced()
         self._upkeep.follow_settings()
-        behind = self._behind(self._logs() if self._enabled else ())
+        behind, self._suspects = self._upkeep.compare(
+            set(map(self._place, self._logs() if self._enabled else ()))
+        )
         order = sorted(behind.keys() - self._urgent.keys(), key=behind.__getitem__, reverse=True)
         # A log that is being appended to is nearly always a little ahead, and is not compared for that.
         self._urgent |= {place: None for place in order if place in self._copier.unchecked}
@@ -231,24 +230,6 @@ class Keeper:
             self._listener.mirror_paused("")
         self._soon(self._expire)
         self._soon(self._sync, _SYNC_SECONDS)
-
-    def _behind(self, logs: Iterable[str]) -> dict[str, tuple[int, int]]:
-        """For each log whose copy is not up to date, when it changed and how many bytes it is ahead."""
-        uncopied, behind = set(map(self._place, logs)), {}
-        self._suspects.clear()
-        for version in self._catalog.every():
-            if version.state != "damaged" and self._mirror.pieces.is_suspect(version):
-                self._suspects.append(version.id)
-            if version.state == "current":
-                uncopied.discard(version.place)
-                if not (stamp := files.stamp_of(self._mirror.log_of(version.place))):
-                    behind[version.place] = 0, 0
-                elif (stamp, stamp.size) != (version.stamp, version.size):
-                    behind[version.place] = stamp.modified, max(0, stamp.size - version.size)
-        for place in uncopied:
-            if stamp := files.stamp_of(self._mirror.log_of(place)):
-                behind[place] = stamp.modified, stamp.size
-        return behind
 
     def _look_around(self) -> None:
         """Notice `forget`, a copy that a reader found damaged, a deleted mirror, and what has expired."""
@@ -281,29 +262,10 @@ class Keeper:
 
     def _sync(self) -> None:
         """Appends are not waited for one by one. Every few seconds they are, and the catalog says how far."""
-        deadline, flushed = self._clock() + _STEP_SECONDS, []
-        waiting = self._catalog.versions(
-            "id IN (SELECT id FROM versions WHERE unsynced AND id > ? ORDER BY id LIMIT 200)", self._synced_to
-        )
-        for version in waiting:
-            self._mirror.pieces.sync(version)
-            flushed.append(version)
-            if self._clock() > deadline:
-                break
-        if not flushed:
-            self._synced_to = 0
-            self._catalog.run("PRAGMA wal_checkpoint(TRUNCATE)")
-            if not self._backlog and not self._suspects and (news := self._upkeep.review_damaged()):
-                self._report_damage(news[0] + f", and so for {len(news) - 1} more" * (len(news) > 1))
-            return
-        files.sync_folder(self._mirror.pieces.folder)
-        with self._catalog.transaction():
-            for version in flushed:
-                for stored in self._catalog.versions("id = ?", version.id):
-                    stored.synced = None
-                    self._catalog.save(stored)
-        self._synced_to = flushed[-1].id
-        self._soon(self._sync)
+        if self._upkeep.flush(_STEP_SECONDS):
+            self._soon(self._sync)
+        elif not self._backlog and not self._suspects and (news := self._upkeep.review_damaged()):
+            self._report_damage(news[0] + f", and so for {len(news) - 1} more" * (len(news) > 1))
 
     def _verify(self, number: int) -> None:
         with self._catalog.transaction():

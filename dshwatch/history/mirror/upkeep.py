@@ -25,6 +25,7 @@ class Upkeep:
         self._mirror, self._copier, self._settings = mirror, copier, mirror.settings
         self._catalog, self._pieces = mirror.catalog, mirror.pieces
         self._keep = mirror.settings.config.mirror.keep_days * DAY
+        self._flushed_to = 0
 
     def follow_settings(self) -> None:
         """Logs left behind in an earlier sessions root are not deleted, and a mirror that is off runs out."""
@@ -38,6 +39,44 @@ class Upkeep:
                     version.judged = True
                     self._copier.retire(version, deleted=False)
             self._catalog.set_note("root", root)
+
+    def compare(self, places: set[str]) -> tuple[dict[str, tuple[int, int]], list[int]]:
+        """By `stat` alone: the logs whose copy is out of date, each with when it changed and how many bytes
+        it is ahead; and the versions whose files something else has been at."""
+        behind, suspects = {}, []
+        for version in self._catalog.every():
+            if version.state != "damaged" and self._pieces.is_suspect(version):
+                suspects.append(version.id)
+            if version.state == "current":
+                places.discard(version.place)
+                if not (stamp := files.stamp_of(self._mirror.log_of(version.place))):
+                    behind[version.place] = 0, 0
+                elif (stamp, stamp.size) != (version.stamp, version.size):
+                    behind[version.place] = stamp.modified, max(0, stamp.size - version.size)
+        for place in places:
+            if stamp := files.stamp_of(self._mirror.log_of(place)):
+                behind[place] = stamp.modified, stamp.size
+        return behind, suspects
+
+    def flush(self, seconds: float) -> bool:
+        """Put what has been appended on the disk, for about this long. Return False once all of it is."""
+        deadline, flushed = time.monotonic() + seconds, []
+        some = "id IN (SELECT id FROM versions WHERE unsynced AND id > ? ORDER BY id LIMIT 200)"
+        for version in self._catalog.versions(some, self._flushed_to):
+            self._pieces.sync(version)
+            flushed.append(version.id)
+            if time.monotonic() > deadline:
+                break
+        self._flushed_to = max(flushed, default=0)
+        if not flushed:
+            self._catalog.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            return False
+        files.sync_folder(self._pieces.folder)
+        with self._catalog.transaction():
+            for version in self._catalog.versions("unsynced AND id BETWEEN ? AND ?", flushed[0], flushed[-1]):
+                version.synced = None
+                self._catalog.save(version)
+        return True
 
     def retire_missing(self, places: Iterable[str]) -> None:
         """These logs have been gone for long enough. A session that is somewhere else has only moved."""
