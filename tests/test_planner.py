@@ -189,7 +189,9 @@ def test_no_repair_hides_a_hole(fault):
     conversation = Conversation("s", 4).turn()
     fault(conversation)
     faults.rows_missing(conversation)
-    assert planned(conversation).obstacle and planned(conversation, salvage=True).losses
+    result = planned(conversation, salvage=True)
+    assert "missing" in planned(conversation).obstacle and "2 events are missing" in result.losses[-1]
+    assert files.marks(rows_of(result.draft)) == files.marks(conversation.rows) and not result.branches
 
 
 def test_an_unreadable_last_line_may_have_been_a_row():

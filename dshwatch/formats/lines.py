@@ -39,7 +39,10 @@ class Line:
         self.origin = origin
         """For the writer: the frame that it came from."""
         self.action = ""
-        """`change`, `insert`, `move` or `remove`, or `lose` for a note of what is gone."""
+        """`change`, `insert`, `move` or `remove`, or `lose` for a note of what is gone.
+
+        `shelve` removes it and records it as text, which for very many rows takes far less memory.
+        """
         self.reason = ""
         self._row: Json | None = None
         self._head: re.Match[bytes] | None = None
@@ -131,7 +134,7 @@ class Line:
 
     @property
     def gone(self) -> bool:
-        return self.action in ("remove", "lose")
+        return self.action in ("remove", "shelve", "lose")
 
     def mark(self, action: str, reason: str) -> "Line":
         if self.action != "insert" or action == "remove":

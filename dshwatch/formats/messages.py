@@ -99,11 +99,15 @@ def replaced_seq(line: Line) -> int | None:
 
 def plain_text(content: Any) -> str:
     """All that a person would read in some content."""
-    if type(content) is str:
-        return content
-    if type(content) is list:
-        return "\n\n".join(filter(None, map(plain_text, content)))
-    block = as_object(content)
-    if block.get("type") == "tool-call":
-        return f"{block.get('name')}({block.get('arguments')})"
-    return plain_text(block.get("text") or block.get("content") or "")
+    texts, pending = [], [content]
+    while pending:
+        value = pending.pop()
+        if type(value) is str:
+            texts.append(value)
+        elif type(value) is list:
+            pending += reversed(value)
+        elif type(value) is dict and value.get("type") == "tool-call":
+            texts.append(f"{value.get('name')}({value.get('arguments')})")
+        elif type(value) is dict:
+            pending.append(value.get("text") or value.get("content"))
+    return "\n\n".join(filter(None, texts))

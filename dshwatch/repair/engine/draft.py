@@ -12,6 +12,9 @@ from dshwatch.formats.lines import Line, Source
 from dshwatch.repair.engine.case import Case, Mend
 from dshwatch.repair.engine.renumber import Renumbering
 
+_MAX_DEPTH = 20
+"""Below this many levels a change is recorded whole."""
+
 
 class Change(Struct, omit_defaults=True):
     path: str
@@ -33,14 +36,14 @@ class Edit(Struct, omit_defaults=True):
 Journal = Callable[[Edit], None]
 
 
-def differences(old: Any, new: Any, path: str = "") -> list[Change]:
-    if type(old) is dict and type(new) is dict:
+def differences(old: Any, new: Any, path: str = "", depth: int = _MAX_DEPTH) -> list[Change]:
+    if depth and type(old) is dict and type(new) is dict:
         pairs = [(f"{path}.{key}".lstrip("."), old.get(key, UNSET), new.get(key, UNSET)) for key in old | new]
-    elif type(old) is list and type(new) is list and len(old) == len(new):
+    elif depth and type(old) is list and type(new) is list and len(old) == len(new):
         pairs = [(f"{path}[{at}]", *pair) for at, pair in enumerate(zip(old, new, strict=True))]
     else:
         return [] if old == new and type(old) is type(new) else [Change(path, old, new)]
-    return [change for place, before, after in pairs for change in differences(before, after, place)]
+    return [change for place, *pair in pairs for change in differences(pair[0], pair[1], place, depth - 1)]
 
 
 class Draft:
@@ -95,11 +98,13 @@ def _settle(line: Line) -> Edit | None:
     edit = Edit(line.action, line.reason, line.type, line.seq)
     if line.action == "remove":
         edit.removed = line.row or line.raw.decode(errors="replace")
+    elif line.action == "shelve":
+        edit.action, edit.removed = "remove", line.raw.decode(errors="replace").rstrip()
     elif line.action == "insert":
         line.serialise()
     elif line.action != "lose":
-        edit.changes = differences(Line(line.raw).row, line.row)
-        if edit.changes or not Line(line.raw).row:
+        edit.changes = differences(written := Line(line.raw).row, line.row)
+        if edit.changes or not written:
             line.raw = jsontext.dumps(line.row) + b"\n"
         elif line.action == "change":
             return None

@@ -23,6 +23,7 @@ from dshwatch.repair.preservation import lost_messages
 
 _MAX_USES = 8
 """How often one repair may be applied. It keeps two from undoing each other for ever."""
+_NO_WAY = "it cannot be put right without guessing what was meant"
 _NEWER = "a later release of the harness wrote it, and mending it could disturb what dshwatch does not know"
 
 
@@ -52,7 +53,7 @@ def guess(faults: list[Finding]) -> tuple[list[Step], str]:
 
 def _explain(faults: list[Finding]) -> str:
     reasons = (one.lossy for one in (*OF_THE_FILE, *OF_ROWS) if one.lossy and any(map(one.clears, faults)))
-    return next(reasons, "it cannot be put right without guessing what was meant")
+    return next(reasons, _NO_WAY)
 
 
 def _steps(findings: list[Finding], done: list[Step]) -> list[Step]:
@@ -107,14 +108,16 @@ class _Planner(Struct):
         """Apply the first repair that has a fault to clear and changes something, or say why none does."""
         obstacles: set[str] = set()
         surveys: dict[object, Any] = {}
+        reasons: list[str] = []
         called_for = [one for one in OF_THE_FILE if any(map(one.clears, faults))]
         for repair in called_for or [one for one in OF_ROWS if any(map(one.clears, faults))]:
-            if repair.lossy and not self.salvage:
-                if repair.mend is rewrite:
-                    break  # any other round would drop the unreadable bytes too
-                continue
             theirs = [fault for fault in faults if fault.code in repair.codes]
             case = self._case(theirs, surveys, obstacles)
+            if repair.lossy and not self.salvage:
+                if repair.mend is rewrite:
+                    return repair.lossy  # any other round would drop the unreadable bytes too
+                reasons += [repair.lossy] if repair.applies(case) else []
+                continue
             if self.uses[repair] < _MAX_USES and repair.applies(case) and self._try(repair, case):
                 self.result.steps += _steps(theirs, self.result.steps)
                 unreadable = sum(one.count for one in theirs if one.code == Code.FRAME_DAMAGED)
@@ -122,7 +125,7 @@ class _Planner(Struct):
                 return ""
             if _NEWER in obstacles:
                 return _NEWER
-        return "; ".join(sorted(obstacles)) or _explain(faults)
+        return "; ".join(sorted(obstacles)) or next(iter(reasons), _NO_WAY)
 
     def _case(self, faults: list[Finding], surveys: dict[object, Any], obstacles: set[str]) -> Case:
         flagged = {row: (one, seq) for one in faults if one.rows for row, seq in _places(one)}

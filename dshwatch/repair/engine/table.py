@@ -18,6 +18,7 @@ from dshwatch.repair.lossless import (
     framing,
     header,
     last_resorts,
+    order,
     replacements,
     shapes,
     streams,
@@ -60,6 +61,7 @@ _UNKNOWN = (Code.V0_UNKNOWN_EVENT_TYPE, Code.UNKNOWN_EVENT_TYPE)
 _IDS = (Code.TOOL_CALL_ID_EMPTY, Code.TOOL_CALL_ID_REPEATED, Code.TOOL_CALL_NAME_EMPTY)
 _RELATIONS = (Code.SUB_CALL_INVALID, Code.SURFACE_INVALID, Code.COMPACTION_INVALID, Code.SETTING_INVALID)
 _GAP, _REUSED = (Code.SEQ_GAP,), Variant.SEQS_REUSED
+_MISSING = "part of the conversation is missing from the file"
 
 OF_THE_FILE = [
     Repair(framing.rewrite, (Code.FRAME_DAMAGED,), lossy="part of the file is damaged and cannot be read"),
@@ -73,24 +75,32 @@ OF_THE_FILE = [
     ),
     Repair(framing.drop_junk, (Code.ROW_UNREADABLE,), applies=framing.junk_holds_no_row),
     Repair(holes.skip_unreadable, (Code.ROW_UNREADABLE,), lossy="part of the conversation is garbled"),
-    Repair(collisions.reorder, _GAP, variant=_REUSED, applies=collisions.has_late_rows),
-    Repair(collisions.restore_seqs, _GAP, applies=collisions.has_misnumbered),
-    Repair(collisions.drop_collisions, _GAP, variant=_REUSED, applies=collisions.one_writer_spoke),
+    Repair(order.reorder, _GAP, variant=_REUSED, applies=order.has_late_rows),
+    Repair(order.restore_seqs, _GAP, applies=order.has_misnumbered),
+    Repair(collisions.drop_collisions, _GAP, variant=_REUSED, applies=collisions.has_silent_sides),
     Repair(
         collisions.finish_turns,
         _GAP,
         moves=True,
         variant=_REUSED,
-        applies=collisions.old_writer_only_finished,
+        applies=collisions.has_only_rests_and_no_hole,
     ),
     Repair(
         branches.keep_longest,
         _GAP,
         variant=_REUSED,
+        applies=branches.has_rivals,
         branches=branches.others,
         lossy="it was open in two windows at once, and each added messages of its own",
     ),
-    Repair(holes.close_holes, _GAP, moves=True, lossy="part of the conversation is missing from the file"),
+    Repair(
+        holes.finish_turns_and_close_holes,
+        _GAP,
+        moves=True,
+        applies=collisions.has_only_rests,
+        lossy=_MISSING,
+    ),
+    Repair(holes.close_holes, _GAP, moves=True, lossy=_MISSING),
 ]
 """While one of these has a fault to clear, the rows cannot be trusted to be all there and in order."""
 

@@ -119,6 +119,7 @@ class Tree:
             if later.run is earlier.run:
                 earlier.needs = earlier.needs.or_else(later.needs)
         self._link()
+        self.has_repeats = len(self.pieces) < len(self._all)
         self.main = max(self.pieces, key=lambda piece: piece.weight).path() if self.pieces else []
 
     def _cut(self, lines: Iterable[Line], version: int) -> list[Piece]:
@@ -179,7 +180,7 @@ class Tree:
             return sorted([*behind, *nearest], key=lambda one: (one.standpoint.fit(piece.needs), one.end))[
                 -1:
             ]
-        if not stopped and not any(one.standpoint.allows(piece.needs) for one in ending):
+        if not stopped and piece.work and not any(one.standpoint.allows(piece.needs) for one in ending):
             # No writer can have begun here, so it is one that had fallen behind, and has lost rows.
             stopped = [one for one in behind if one.messages][-1:]
         scores = {one: (one.standpoint.fit(piece.needs), one.quiet_since) for one in stopped or ending}

@@ -106,9 +106,13 @@ def _queued_content(row: Json, case: Case) -> list[Json]:
 
 def _output_blocks(value: Any) -> list[Json]:
     """What a tool returned where blocks were due."""
-    if type(value) is list:
-        return [block for member in value for block in _output_blocks(member)]
-    return [value] if is_name(as_object(value).get("type")) else text_blocks(as_text(value))
+    blocks, pending = list[Json](), [value]
+    while pending:
+        if type(value := pending.pop()) is list:
+            pending += reversed(value)
+        else:
+            blocks += [value] if is_name(as_object(value).get("type")) else text_blocks(as_text(value))
+    return blocks
 
 
 def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:

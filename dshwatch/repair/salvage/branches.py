@@ -13,15 +13,19 @@ MAX_BRANCHES = 8
 _REASON = "written in another window"
 
 
+def has_rivals(case: Case) -> bool:
+    return bool(case.survey(Sides).rivals)
+
+
 def keep_longest(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     sides = case.survey(Sides)
-    case.losses[Loss.BRANCH] = len(sides.leaves)
-    case.losses[Loss.WINDOW] = sides.tree.undecided if sides.leaves else 0
+    case.losses[Loss.BRANCH] = len(sides.rivals)
+    case.losses[Loss.WINDOW] = sides.tree.undecided
     for line, piece in sides.tree.walk(lines):
-        if piece is None or piece in sides.on_main:
+        if piece is None or piece in sides.kept:
             yield line
         elif piece in sides.speaking:
-            yield line.mark("remove", _REASON)
+            yield line.mark("shelve", _REASON)
         else:
             yield from sides.give_way(line, case)
 
@@ -34,5 +38,5 @@ def _keep_path(leaf: Piece, sides: Sides) -> Mend:
 def others(case: Case) -> list[Mend]:
     """For each of the longest conversations that `keep_longest` leaves out, what keeps only that one."""
     sides = case.survey(Sides)
-    longest = sorted(sides.leaves, key=lambda leaf: leaf.weight)[-MAX_BRANCHES:]
+    longest = sorted(sides.rivals, key=lambda leaf: leaf.weight)[-MAX_BRANCHES:]
     return [_keep_path(leaf, sides) for leaf in sorted(longest, key=lambda leaf: leaf.first)]

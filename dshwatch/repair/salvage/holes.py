@@ -12,6 +12,7 @@ from dshwatch.problems.codes import Code
 from dshwatch.repair.engine.case import Case, step_of
 from dshwatch.repair.engine.losses import Loss
 from dshwatch.repair.lossless import header
+from dshwatch.repair.lossless.collisions import finish_turns
 from dshwatch.repair.lossless.framing import is_unreadable, without_junk
 from dshwatch.repair.lossless.last_resorts import delivered, new_reply
 from dshwatch.text import plural
@@ -93,6 +94,11 @@ class _Prompts:
                     "user/message", message, "a prompt recovered from the inbox", surfaceOp="append"
                 )
         self._claimed = []
+
+
+def finish_turns_and_close_holes(lines: Iterable[Line], case: Case) -> Iterator[Line]:
+    """In one round, as the renumbering that either needs would leave nothing for the other to see."""
+    return close_holes(finish_turns(lines, case), case)
 
 
 def close_holes(lines: Iterable[Line], case: Case) -> Iterator[Line]:
