@@ -194,6 +194,14 @@ def test_no_repair_hides_a_hole(fault):
     assert files.marks(rows_of(result.draft)) == files.marks(conversation.rows) and not result.branches
 
 
+def test_a_title_that_lost_its_seq_does_not_pass_for_a_missing_row():
+    conversation = Conversation("s", 4).turn()
+    conversation.seq -= 1
+    conversation.add("session/title", {"title": "Mine", "messageSeqs": [], "source": {"kind": "user"}})
+    conversation.seq += 1
+    assert "missing" in planned(conversation.turn()).obstacle
+
+
 def test_an_unreadable_last_line_may_have_been_a_row():
     conversation = Conversation("s", 4).turn()
     conversation.rows[-1] = b'{"type":"turn/e\n'

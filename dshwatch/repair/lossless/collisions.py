@@ -11,6 +11,8 @@ from dshwatch.repair.engine.roles import Role, role_of
 from dshwatch.repair.engine.writers import Piece, Tree, row_key
 
 _CODE = Code.SEQ_GAP
+_MOVABLE = (Role.ASIDE, Role.NOTE)
+_OTHER_WINDOW = "written in another window"
 
 
 def _is_unbroken(pieces: list[Piece]) -> bool:
@@ -61,21 +63,34 @@ class Sides:
             pieces.append(parent)
         return pieces[-2::-1] if _is_unbroken(pieces[::-1]) else []
 
-    def give_way(self, line: Line, case: Case) -> Iterator[Line]:
-        """What is kept only loses its seq: renumbering it now would also close any real hole, unnoticed."""
-        role = role_of(line, case.version)
-        if role not in (Role.ASIDE, Role.NOTE) or row_key(line) in self._keys:
-            yield line.mark("remove", _CODE)
-            return
-        line.edit(_CODE)["seq"] = None
-        if role is Role.NOTE:
-            line.data["start"] = 0
-        yield line
-        if role is Role.NOTE:  # the writer that went on never knew of it, and counts the inbox without it
-            count = len(objects_in(line.data["inserted"]))
-            cancel = removal(line.data.get("target"), 0, count, _CODE, canceled=True)
-            cancel.row["time"] = line.time
-            yield cancel
+    def sift(self, lines: Iterable[Line], case: Case) -> Iterator[Line]:
+        """Take out what is not kept. Asides lose only their seq, as renumbering would hide holes."""
+        unnumbered: list[Line] = []
+        expected = 0
+        for line, piece in self.tree.walk(lines):
+            if piece in self._on_main:
+                if line.seq == expected:  # before a hole, they would pass for the rows that are missing
+                    yield from unnumbered
+                    unnumbered = []
+                expected = (line.seq or 0) + line.width
+            if piece is None or piece in self.kept:
+                yield line
+            elif piece in self.speaking:
+                yield line.mark("shelve", _OTHER_WINDOW)
+            elif (role := role_of(line, case.version)) not in _MOVABLE or row_key(line) in self._keys:
+                yield line.mark("remove", _CODE)
+            else:
+                line.edit(_CODE)["seq"] = None
+                unnumbered += [line, _cancel(line)] if role is Role.NOTE else [line]
+        yield from unnumbered
+
+
+def _cancel(note: Line) -> Line:
+    """The writer that went on never knew of the note, and counts the inbox without it."""
+    note.data["start"] = 0
+    line = removal(note.data.get("target"), 0, len(objects_in(note.data["inserted"])), _CODE, canceled=True)
+    line.row["time"] = note.time
+    return line
 
 
 def has_silent_sides(case: Case) -> bool:
@@ -84,12 +99,7 @@ def has_silent_sides(case: Case) -> bool:
 
 
 def drop_collisions(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    sides = case.survey(Sides)
-    for line, piece in sides.tree.walk(lines):
-        if piece is None or piece in sides.kept:
-            yield line
-        else:
-            yield from sides.give_way(line, case)
+    return case.survey(Sides).sift(lines, case)
 
 
 def has_only_rests(case: Case) -> bool:

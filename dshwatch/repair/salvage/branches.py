@@ -10,7 +10,6 @@ from dshwatch.repair.lossless.collisions import Sides
 
 MAX_BRANCHES = 8
 """Each becomes a session that holds all that came before it, so thousands would flood the home."""
-_REASON = "written in another window"
 
 
 def has_rivals(case: Case) -> bool:
@@ -21,13 +20,7 @@ def keep_longest(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     sides = case.survey(Sides)
     case.losses[Loss.BRANCH] = len(sides.rivals)
     case.losses[Loss.WINDOW] = sides.tree.undecided
-    for line, piece in sides.tree.walk(lines):
-        if piece is None or piece in sides.kept:
-            yield line
-        elif piece in sides.speaking:
-            yield line.mark("shelve", _REASON)
-        else:
-            yield from sides.give_way(line, case)
+    return sides.sift(lines, case)
 
 
 def _keep_path(leaf: Piece, sides: Sides) -> Mend:
