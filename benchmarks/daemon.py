@@ -115,7 +115,7 @@ def latency(root, seed):
     told, mirrored = [], []
     with user.daemon(_MIRROR) as daemon:
         _await_mirror(user)
-        threading.Thread(target=keep_appending, daemon=True).start()
+        (harness := threading.Thread(target=keep_appending, daemon=True)).start()
         time.sleep(20)
         for stream in active[:40]:
             with stream.lock:
@@ -125,8 +125,9 @@ def latency(root, seed):
             query = ("SELECT size FROM versions WHERE session = ?", stream.name.encode())
             mirrored.append(_until(lambda: _catalog(user, *query) == size) - started)  # noqa: B023 (called at once)
             told.append(_until(lambda: stream.name in daemon.poisoned()) - started)  # noqa: B023 (called at once)
-            time.sleep(0.23)
+            time.sleep(template.random.uniform(0.1, 0.4))
         over.set()
+        harness.join()
     notifier = measure.median(lambda: measure.timed(lambda: subprocess.run(["tee"], input=b"")), 9)
     yield (
         "Append to notification, 100 to 140 long sessions streaming",
