@@ -81,6 +81,18 @@ def test_a_first_scan_past_the_budget_is_marked_partial_and_is_one_summary(user)
         assert [len(note["sessions"]) for note in daemon.events("poisoned")] == [30]
 
 
+def test_a_burst_of_appends_is_one_summary(user):
+    talks = [talk(f"s{number}", 1) for number in range(20)]
+    paths = [user.write(one) for one in talks]
+    with user.daemon("daemon.startup_budget_ms = 9000") as daemon:
+        daemon.process.send_signal(signal.SIGSTOP)
+        for conversation, path in zip(talks, paths, strict=True):
+            append_turn(conversation, path, [""])
+        daemon.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: len(daemon.poisoned()) == 20)
+        assert len(daemon.events("poisoned")) == 1
+
+
 def test_an_append_costs_only_its_frames_and_a_restart_reads_no_unchanged_log(user):
     conversation = Conversation("big", 4).turn()
     conversation.say(os.urandom(3_000_000).hex())

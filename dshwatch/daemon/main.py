@@ -7,12 +7,13 @@ import sys
 import time
 
 from dshwatch.daemon import journal
+from dshwatch.daemon.batching import BATCH_SECONDS, batching
 from dshwatch.daemon.claim import Claim
 from dshwatch.daemon.journal import log
 from dshwatch.daemon.monitor import Monitor
 from dshwatch.daemon.schedule import SCRUB, SWEEP, Schedule
 from dshwatch.daemon.systemd import Systemd
-from dshwatch.daemon.watcher import BATCH_SECONDS, Watcher
+from dshwatch.daemon.watcher import Watcher
 from dshwatch.errors import DshwatchError, UsageError, explain, own_failure
 from dshwatch.platform import children
 from dshwatch.platform.files import stamp_of
@@ -34,6 +35,7 @@ class _Loop:
         self._settings, self._signals, self._systemd, self._claim = settings, signals, systemd, claim
         self._busy = False
         self._watcher = Watcher(settings.home, lambda: signals.put(_FILES))
+        batching()
         self._watcher.arm()  # before the home is listed, so that nothing falls between the two
         self._monitor = Monitor(settings, self._wake)
         self._schedule = Schedule(settings.config.daemon.sweep_seconds, signals.put)
@@ -71,7 +73,7 @@ class _Loop:
         monitor, watcher = self._monitor, self._watcher
         changed, lost = watcher.drain()
         monitor.notice(changed)
-        self._busy = bool(changed) and not watcher.batches
+        self._busy = bool(changed) and not batching().active
         ticked, sweep_due = self._schedule.ticks(), SWEEP in received
         if ticked and self._claim.renew():
             monitor.rebuild_state()

@@ -9,6 +9,7 @@ from dshwatch import platform
 from dshwatch.daemon import notifiers
 from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.backlog import Backlog
+from dshwatch.daemon.batching import batching
 from dshwatch.daemon.cache import CacheWatch
 from dshwatch.daemon.children import RUN, SCAN, SURVEY, ChildCommands
 from dshwatch.daemon.jobs import Jobs
@@ -183,7 +184,8 @@ class Monitor:
             self._sweep_soon()
             if entry.outcome.id is None:
                 return  # it may be a copy that has only begun: the sweep judges it
-        self._verdicts.on_change(folder, appended=line is self._backlog.quick)
+        appended = line is self._backlog.quick and before is not None and before.outcome.id is not None
+        self._verdicts.on_change(folder, appended)
 
     def _read(self) -> None:
         backlog = self._backlog
@@ -209,6 +211,8 @@ class Monitor:
         now, busy = time.monotonic(), len(self._backlog.slow) > 3
         announce = self._announcer.due(busy)
         imminent = announce is not None and announce < now + 0.1
+        if imminent:
+            batching().hurry()
         if announce is not None and announce <= now:
             self._announcer.flush(busy)
             self._update_health()

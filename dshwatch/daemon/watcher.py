@@ -1,12 +1,9 @@
 """Turns file events into a set of changed paths, also while the watched folders come and go."""
 
 import contextlib
-import functools
 import logging
 import os
-import sys
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,35 +31,6 @@ _EVENTS = [
 """Not opening or closing, or our own reads would wake us."""
 
 
-BATCH_SECONDS = 0.1
-"""File events are let gather for this long: dealing with several costs about as much as with one."""
-
-
-@functools.cache
-def _batch_in_the_kernel() -> bool:
-    """Have watchdog read inotify at most once a batch. Return whether it does.
-
-    It hands each read through four threads, which costs more than checking and copying the append. It has
-    no setting for this, so its method is wrapped, and without that method events simply come one by one.
-    """
-    source = getattr(sys.modules.get("watchdog.observers.inotify_c"), "InotifyFD", None)
-    if source is None or not (read := getattr(source, "_read_event_buffer", None)):
-        return False
-    rested_at = 0.0
-
-    def read_after_a_rest(self: object, size: int, *more: object, **options: object) -> bytes:
-        nonlocal rested_at
-        if not more and not options:
-            time.sleep(max(0, rested_at - time.monotonic()))
-        data: bytes = read(self, size, *more, **options)
-        if data:
-            rested_at = time.monotonic() + (BATCH_SECONDS if len(data) < size // 2 else 0)
-        return data
-
-    source._read_event_buffer = read_after_a_rest
-    return True
-
-
 def _identity(path: Path) -> tuple[int, int] | None:
     with contextlib.suppress(OSError):
         status = path.stat()
@@ -81,7 +49,6 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
         self._guard = threading.Lock()
         self._changed: dict[str, bool] = {}
         self._lost = False
-        self.batches = _batch_in_the_kernel()
         self.blind = False
         """Some folder has no watch, so that only sweeps see its changes."""
         logging.getLogger("watchdog").addHandler(self)

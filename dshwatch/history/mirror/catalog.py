@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from dshwatch import jsontext
 from dshwatch.history.database import DamagedError, Database, key, text_of
@@ -25,6 +25,7 @@ CREATE INDEX IF NOT EXISTS by_digest ON attachments (digest);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID
 """
 
+PieceName = Annotated[str, Meta(pattern=r"^[^/\\]+$")]
 State = Literal["current", "replaced", "deleted", "damaged"]
 
 
@@ -47,7 +48,7 @@ class Version(Struct, kw_only=True, omit_defaults=True):
     session: str = ""
     place: str = ""
     state: State = "current"
-    pieces: list[tuple[str, int]] = field(default_factory=list)
+    pieces: list[tuple[PieceName, int]] = field(default_factory=list)
     """The log is so many bytes from the start of each of these files, one after the other."""
     crc: int = 0
     """CRC-32, which unlike a hash can be carried on from a stored value after a restart."""
@@ -74,7 +75,7 @@ class Version(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def size(self) -> int:
-        return sum(length for _, length in self.pieces)
+        return self.pieces[0][1] if len(self.pieces) == 1 else sum(length for _, length in self.pieces)
 
     @property
     def name(self) -> str:

@@ -59,6 +59,7 @@ class Keeper:
         self._suspects: list[int] = []
         self._due: dict[Callable[[], None], float] = {}
         self._paused, self._retry_at, self._data_version = "", 0.0, 0
+        self._room_until = 0.0
         self._expiry: float | None = None
         self._deletions: object = None
 
@@ -156,7 +157,8 @@ class Keeper:
         self, places: dict[str, None], thorough: bool = False, settled: bool = False, deadline: float = 0
     ) -> None:
         copier, unfinished = self._copier, []
-        copier.room = self._mirror.room()
+        if self._clock() >= self._room_until or self._paused:
+            copier.room, self._room_until = self._mirror.room(), self._clock() + 1
         with self._catalog.transaction():
             for place in list(itertools.islice(places, 200 if deadline else None)):
                 del places[place]

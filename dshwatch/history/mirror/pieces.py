@@ -56,7 +56,7 @@ class Pieces:
         self._inside = f"{self.folder}{os.sep}"
 
     def path(self, name: str) -> str:
-        return self._inside + os.path.basename(name)
+        return self._inside + name
 
     def names(self) -> list[str]:
         try:
