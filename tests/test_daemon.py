@@ -93,6 +93,19 @@ def test_a_burst_of_appends_is_one_summary(user):
         assert len(daemon.events("poisoned")) == 1
 
 
+def test_a_long_log_is_told_by_its_codes_and_planned_afterwards(user):
+    conversation = Conversation("long", 4).turn()
+    conversation.say(os.urandom(200_000).hex())
+    path = user.write(conversation)
+    with user.daemon("daemon.startup_budget_ms = 9000") as daemon:
+        append_turn(conversation, path, [""])
+        assert wait_for(daemon.poisoned) == ["long"]
+        with contextlib.closing(sqlite3.connect(user.state / "index.db")) as index:
+            planned = "SELECT 1 FROM facts WHERE instr(value, 'steps') AND NOT instr(value, 'guessed')"
+            wait_for(lambda: index.execute(planned).fetchall())
+        assert settle(user, daemon) == ["long"]
+
+
 def test_an_append_costs_only_its_frames_and_a_restart_reads_no_unchanged_log(user):
     conversation = Conversation("big", 4).turn()
     conversation.say(os.urandom(3_000_000).hex())

@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable
 
 BATCH_SECONDS = 0.15
-_HURRY_SECONDS = 0.1
+_FULL_BYTES, _WHEN_FULL_SECONDS = 768, 0.05
+"""With some 16 events, a batch has paid for itself, and waiting longer for the next only delays it."""
+_HURRY_SECONDS, _IN_A_HURRY_SECONDS = 0.1, 0.01
 
 
 class Batching:
@@ -30,18 +32,22 @@ class Batching:
         def read_batch(source: object, size: int, *timeout: object, **options: object) -> bytes:
             if not timeout and not options:
                 self._hurry.clear()
-                if (now := time.monotonic()) > self._hurries_until:
-                    self._hurry.wait(self._rests_until - now)
+                now = time.monotonic()
+                longest = _IN_A_HURRY_SECONDS if now < self._hurries_until else BATCH_SECONDS
+                self._hurry.wait(min(longest, self._rests_until - now))
             if data := read(source, size, *timeout, **options):
-                self._rests_until = time.monotonic() + (BATCH_SECONDS if len(data) < size // 2 else 0)
+                rest = BATCH_SECONDS if len(data) < _FULL_BYTES else _WHEN_FULL_SECONDS
+                self._rests_until = time.monotonic() + (rest if len(data) < size // 2 else 0)
             return data
 
         return read_batch
 
     def hurry(self) -> None:
         """Pass events on at once for a moment, so that it can be told whether a burst is over."""
-        self._hurries_until = time.monotonic() + _HURRY_SECONDS
-        self._hurry.set()
+        now = time.monotonic()
+        resting, self._hurries_until = now >= self._hurries_until, now + _HURRY_SECONDS
+        if resting:
+            self._hurry.set()
 
 
 @functools.cache

@@ -14,6 +14,11 @@ SURVEY: ChildCommand = ("cache", "survey", "--json")
 RUN: ChildCommand = ("run-pending",)
 
 
+def show(log: str) -> ChildCommand:
+    """Like SCAN, for one log."""
+    return ("show", log, "--json")
+
+
 class ChildCommands:
     """One at a time, each at most once in the line."""
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from dshwatch.daemon.journal import log
@@ -45,8 +46,8 @@ class Logs:
         """Logs whose follower has not yet reached their end."""
         self._doubted: set[str] = set()
         self._unsaved: set[str] = set()
-        self.needs_plan = False
-        """Whether some log has faults for which there is only a guess."""
+        self.unplanned: set[str] = set()
+        """Logs that have new faults, for which there is only a guess."""
 
     def follows(self, path: str) -> bool:
         return path in self._followers
@@ -60,12 +61,13 @@ class Logs:
         self._followers.pop(path, None)
         self._doubted.add(path)
 
-    def is_rewritten(self, path: str) -> bool:
-        """Whether it has changed, and not by growing."""
+    def is_rewritten(self, path: str, in_place_too: bool = False) -> bool:
+        """Whether it has been cut or replaced since it was read."""
         entry = self._scanner.entries.get(path)
         if not entry or not (then := entry.stamp) or not (now := stamp_of(path)):
             return False
-        return now != then and (now.inode != then.inode or now.size <= then.size)
+        in_place = in_place_too and now != then and now.size == then.size
+        return in_place or now.inode != then.inode or now.size < then.size
 
     def update(self, folder: Folder, deadline: float, follow: bool = False) -> bool:
         """Read what is new in one log. Return False if `deadline` came first.
@@ -118,14 +120,14 @@ class Logs:
             return entry
         if entry.stamp and entry.stamp.size <= _PLAN_AT_ONCE:
             return examine.planned(follower)
-        self.needs_plan = True
+        self.unplanned.add(follower.reader.path)
         return entry
 
-    def adopt(self) -> None:
+    def adopt(self, paths: Iterable[str]) -> None:
         """Take over what another process has put in the index, where that is newer than ours."""
         scanner = self._scanner
         scanner.index.reopen()
-        for path in (folder.log for folder in scanner.listing.folders.values()):
+        for path in paths:
             ours = scanner.entries.get(path)
             if ours and not ours.guessed and ours.stamp == stamp_of(path):
                 continue
@@ -162,7 +164,11 @@ class Logs:
         paths = self._scanner.entries.keys() if everything else self._unsaved
         if paths:
             self._scanner.save(
-                [path for path in paths if os.path.lexists(path) and not self.is_rewritten(path)]
+                [
+                    path
+                    for path in paths
+                    if os.path.lexists(path) and not self.is_rewritten(path, in_place_too=True)
+                ]
             )
             self._unsaved.clear()
         now = time.monotonic()

@@ -11,7 +11,7 @@ from dshwatch.daemon.announcer import Announcer
 from dshwatch.daemon.backlog import Backlog
 from dshwatch.daemon.batching import batching
 from dshwatch.daemon.cache import CacheWatch
-from dshwatch.daemon.children import RUN, SCAN, SURVEY, ChildCommands
+from dshwatch.daemon.children import RUN, SCAN, SURVEY, ChildCommands, show
 from dshwatch.daemon.jobs import Jobs
 from dshwatch.daemon.journal import print_line
 from dshwatch.daemon.logs import FOLLOWED, Logs
@@ -30,6 +30,7 @@ from dshwatch.settings import Settings
 _SLICE = 0.02
 """Seconds that one log may take before the others get their turn."""
 _IN_PROCESS_BYTES, _IN_PROCESS_LOGS = 500_000, 20
+_PLANNED_SINGLY = 3
 _SETTLE_SECONDS = 0.5
 """Lets a folder that is being copied or moved come to rest."""
 
@@ -57,7 +58,7 @@ class Monitor:
     def start(self) -> None:
         """Measure while the budget lasts, print the health line, and leave the rest to a scan."""
         scanner, budget = self._scanner, self._settings.config.daemon.startup_budget_ms / 1000
-        self._logs.adopt()
+        self._logs.adopt(folder.log for folder in scanner.listing.folders.values())
         sizes = scanner.stale(scanner.listing.folders.values())
         for version in {generation(path) for path in sizes} & TRAITS.keys():
             format_of(version)
@@ -68,6 +69,7 @@ class Monitor:
             if time.monotonic() >= deadline or not self._logs.update(folder, deadline):
                 break
             del sizes[path]
+        self._logs.unplanned.clear()
         if sizes or any(entry.guessed for entry in scanner.entries.values()):
             self._children.request(SCAN)
         self._jobs.reload()
@@ -226,9 +228,10 @@ class Monitor:
         return min(filter(None, [*dues, self._polling.due() if self._polling else None]), default=None)
 
     def _tend_children(self) -> None:
-        if self._logs.needs_plan:
-            self._logs.needs_plan = False
-            self._children.request(SCAN)
+        if unplanned := self._logs.unplanned:
+            for command in map(show, unplanned) if len(unplanned) <= _PLANNED_SINGLY else [SCAN]:
+                self._children.request(command)
+            unplanned.clear()
         if self._children.about_to_start:
             self._logs.save()
         ended = self._children.poll()
@@ -238,11 +241,15 @@ class Monitor:
             self._update_health()
         elif ended == SCAN:
             self._after_scan()
+        elif ended:
+            self._logs.adopt([log := ended[1]])
+            if (folder := self._scanner.listing.folders.get(os.path.dirname(log))) and folder.log == log:
+                self._backlog.add(folder.path, quick=False)  # which judges it anew
 
     def _after_scan(self) -> None:
         scanner, first, self._first_scan_runs = self._scanner, self._first_scan_runs, False
         scanner.relist()
-        self._logs.adopt()
+        self._logs.adopt(folder.log for folder in scanner.listing.folders.values())
         missed = scanner.stale(scanner.listing.folders.values(), guesses=False)
         for folder in map(os.path.dirname, missed):
             self._enqueue(folder)
