@@ -24,7 +24,7 @@ def _until(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.002)
+        time.sleep(0.004)
     return time.perf_counter()
 
 
@@ -97,13 +97,13 @@ def _continuations(template, count):
 
 
 def latency(root, seed):
-    """100 sessions of 1 MB each append five times a second, and 40 of them are poisoned in turn."""
+    """140 sessions of 1 MB each append five times a second, and 40 of them are poisoned in turn."""
     user, template = User(root), homes.long_log(seed, 1)
     body = b"".join(files.frames(template.rows)[1:])
     sound, poison = _continuations(template, 1500)
     streams = [_Stream(user, template, f"s{number}", body) for number in range(140)]
     user.run("scan")
-    active, over = streams[:100], threading.Event()
+    over = threading.Event()
 
     def keep_appending():
         while not over.is_set():
@@ -117,7 +117,7 @@ def latency(root, seed):
         _await_mirror(user)
         (harness := threading.Thread(target=keep_appending, daemon=True)).start()
         time.sleep(20)
-        for stream in active[:40]:
+        for stream in streams[:40]:
             with stream.lock:
                 started = time.perf_counter()
                 files.append(stream.path, poison[stream.turns])
@@ -125,7 +125,7 @@ def latency(root, seed):
             query = ("SELECT size FROM versions WHERE session = ?", stream.name.encode())
             mirrored.append(_until(lambda: _catalog(user, *query) == size) - started)  # noqa: B023 (called at once)
             told.append(_until(lambda: stream.name in daemon.poisoned()) - started)  # noqa: B023 (called at once)
-            time.sleep(template.random.uniform(0.1, 0.4))
+            time.sleep(template.random.uniform(0.6, 1))
         over.set()
         harness.join()
     notifier = measure.median(lambda: measure.timed(lambda: subprocess.run(["tee"], input=b"")), 9)

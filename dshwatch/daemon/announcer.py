@@ -14,6 +14,8 @@ _SHELF = "told"
 _EARLIER_SHELF = "announced"
 """By folder, the level of the broken sessions that the first release has told of."""
 _LONGEST_BURST = 3.0
+_SLOW_GATHERS = 0.09
+"""Logs that are read from their start yield their news at longer intervals."""
 
 
 class _Burst(Struct):
@@ -80,7 +82,8 @@ class Announcer:
 
     def _due(self, topic: str, busy: bool) -> float:
         burst = self._bursts[topic]
-        quiet = float("inf") if busy and not burst.prompt else burst.last + TOPICS[topic].gathers
+        gathers = TOPICS[topic].gathers if burst.prompt else max(TOPICS[topic].gathers, _SLOW_GATHERS)
+        quiet = float("inf") if busy and not burst.prompt else burst.last + gathers
         return min(burst.first + _LONGEST_BURST, quiet)
 
     def due(self, busy: bool) -> float | None:
