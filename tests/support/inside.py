@@ -29,7 +29,9 @@ class Inside(User):
             stack.enter_context(mock.patch.object(os, "environ", self.env))
             stack.enter_context(mock.patch.object(processes, "harnesses", lambda home: list(self.harnesses)))
             stack.enter_context(mock.patch.object(processes, "any_harness_among", bool))
-            stack.enter_context(mock.patch.object(all_processes, "pids", lambda: {one.pid for one in self.harnesses}))
+            stack.enter_context(
+                mock.patch.object(all_processes, "pids", lambda: {one.pid for one in self.harnesses})
+            )
             for name, stream in zip(("stdin", "stdout", "stderr"), streams, strict=True):
                 stack.enter_context(mock.patch.object(sys, name, stream))
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
@@ -64,7 +66,7 @@ sys.addaudithook(_tell)
 
 @contextlib.contextmanager
 def before_each_write(action):
-    """Calls `action` with the path or descriptor, just before anything is written, synced, moved or removed."""
+    """Calls `action` with the path or descriptor of what is about to be written, synced, moved or removed."""
 
     def listener(target):
         listener.busy = True
