@@ -10,6 +10,9 @@ import zstandard
 from msgspec import structs
 
 from dshwatch.index import LOGS, Index
+from dshwatch.logs.proof import lost_between
+from dshwatch.logs.read import source_of
+from dshwatch.logs.write import write_log
 from dshwatch.platform.files import stamp_of
 from dshwatch.scan.entries import Entry
 from tests.support import faults, files, records
@@ -181,6 +184,23 @@ def test_a_repair_does_not_trust_the_last_scan_of_a_log_that_has_rotted_since(us
     index.put(LOGS, {str(path): structs.replace(entry, stamp=stamp_of(path))})  # rot changes no timestamp
     user.run("run-pending", expect=4)
     assert path.read_bytes() == b"".join(frames)
+
+
+@pytest.mark.parametrize("turn", [0, 10, -1])
+def test_a_message_lost_between_copied_frames_is_seen(tmp_path, turn):
+    conversation = Conversation("s", 4)
+    for _ in range(20):
+        conversation.turn()
+    path, seq = (
+        str(files.write_log(tmp_path, conversation.rows)),
+        conversation.find("tool/result", turn)["seq"],
+    )
+    written = tmp_path / "session.v4.jsonl.zstd"
+    copied = write_log(
+        (line for line in source_of(path, by_frame=True)() if line.seq != seq), path, written, True
+    )
+    assert copied.head + copied.tail > written.stat().st_size * 0.9
+    assert lost_between(path, str(written), copied) == [f"a tool result (line {seq + 2})"]
 
 
 def test_a_title_from_a_second_writer_is_kept_and_hides_no_hole(user):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
+from dshwatch.formats.traits import TRAITS
 from dshwatch.harness.probe import Sample
 from dshwatch.home.layout import is_compressed
 from dshwatch.index import LOGS
@@ -13,15 +14,15 @@ from dshwatch.jobs.changeset import Change
 from dshwatch.jobs.intents import Job
 from dshwatch.jobs.work import locate
 from dshwatch.logs.follow import Follower, check_file
+from dshwatch.logs.proof import lost_between
 from dshwatch.logs.read import reads_cleanly, source_of
-from dshwatch.logs.write import write_log
+from dshwatch.logs.write import Copied, write_log
 from dshwatch.platform.files import Stamp, private_folder, stamp_of
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.repair.engine.case import Mend
 from dshwatch.repair.engine.draft import Draft, Edit
 from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.engine.planner import Plan, plan
-from dshwatch.repair.preservation import lost_messages
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
 
@@ -78,12 +79,13 @@ class Candidate:
         def check(draft: Draft, version: int) -> Outcome:
             nonlocal checked
             edits.clear()
-            write_log(draft(edits.append), start, self._candidate, is_compressed(self.path))
+            copied = write_log(draft(edits.append), start, self._candidate, is_compressed(self.path))
             if not draft.edited:
                 return checked
+            copied = Copied() if TRAITS[version].streams_as_rows else copied  # there a reply spans rows
             with ThreadPoolExecutor(1) as thread:  # each decompresses while the other parses
                 checking = thread.submit(check_file, written)
-                lost[:] = [] if salvage else lost_messages(source_of(start), source_of(written))
+                lost[:] = [] if salvage else lost_between(start, written, copied)
                 checked = checking.result()
             return checked
 

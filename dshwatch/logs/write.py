@@ -1,6 +1,7 @@
 """Writes the lines of a repaired log to a file, copying the frames that were not touched byte for byte."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,13 @@ from dshwatch.platform.files import open_regular
 _NO_BATCH = Batch(b"")
 _BUNDLE = 1 << 20
 """How much text is handed at once to the thread that compresses and writes."""
+
+
+class Copied(Struct):
+    """How many bytes at each end of the new file are whole frames from that end of the original."""
+
+    head: int = 0
+    tail: int = 0
 
 
 class _Frame(Struct, gc=False):
@@ -46,6 +54,8 @@ class _Framer:
         self._compress = compressor().compress
         self._start, self._parts = 0, -1
         """Where a large frame's parts began, and how many have come unchanged."""
+        self.runs: list[tuple[int, int, int]] = []
+        """What was copied: where it is now, where it was, and its size."""
         self._to_copy = (0, 0)
         """Frames that follow each other in the original are copied in one go."""
 
@@ -72,16 +82,21 @@ class _Framer:
     def _copy(self) -> None:
         start, end = self._to_copy
         if start < end:
+            at, was, size = self.runs[-1] if self.runs else (0, -1, 0)
+            if (at + size, was + size) == (self._target.tell(), start):
+                self.runs[-1] = at, was, end - was
+            else:
+                self.runs.append((self._target.tell(), start, end - start))
             self._source.seek(start)
             self._target.writelines(files.blocks(self._source, end - start))
             self._to_copy = end, end
 
 
-def write_log(lines: Iterator[Line], original: str, target: Path, compressed: bool) -> None:
+def write_log(lines: Iterator[Line], original: str, target: Path, compressed: bool) -> Copied:
     with open_regular(original) as source, files.create_private(target) as file:
         if not compressed:
             file.writelines(line.raw for line in lines)
-            return
+            return Copied()
         framer = _Framer(source, file)
         with ThreadPoolExecutor(1) as thread:
             header = next(_bundles(itertools.islice(lines, 1)))  # it has the first frame to itself
@@ -90,3 +105,9 @@ def write_log(lines: Iterator[Line], original: str, target: Path, compressed: bo
                 writing.result()
                 writing = thread.submit(framer.write, bundle)
             writing.result()
+        ends = file.tell(), source.seek(0, os.SEEK_END)
+    head = sum(size for at, was, size in framer.runs[:1] if at == was == 0)
+    tail = sum(
+        size for at, was, size in framer.runs[-1:] if (at + size, was + size) == ends and min(at, was) >= head
+    )
+    return Copied(head, tail)
