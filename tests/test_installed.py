@@ -17,7 +17,9 @@ def outside_the_checkout(tmp_path, monkeypatch):
 
 def test_the_demo_walks_the_whole_path_and_leaves_the_users_state_alone(user):
     shown = user.run("demo", expect=0).stdout
-    assert all(words in shown for words in ("Notification", "the harness is using this home", "1 healthy"))
+    assert all(
+        words in shown for words in ("Notification", "run-pending --wait", "restore plans", "2 healthy")
+    )
     assert not (user.root / "state").exists()
 
 
