@@ -193,9 +193,11 @@ class Monitor:
         backlog = self._backlog
         backlog.wake_rested()
         if backlog.quick or backlog.slow:
+            began = time.monotonic()
             while backlog.quick:
                 self._read_one(backlog.quick)
-            deadline = time.monotonic() + _SLICE
+            now = time.monotonic()
+            deadline = now + max(_SLICE, now - began)  # on a busy machine appends must not starve the rest
             while backlog.slow and time.monotonic() < deadline:
                 self._read_one(backlog.slow)
             self._presence.files_changed()
