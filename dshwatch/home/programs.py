@@ -92,9 +92,9 @@ def _is_entry_point(process: Inspected, script: str) -> str | None:
 def environment_of(process: Inspected) -> dict[str, str] | None:
     """In its cluster mode, pm2 passes the whole environment in one variable."""
     environment = process.environment
-    if environment and "pm2_env" in environment:
+    if environment and (text := environment.get("pm2_env") or environment.get("PM2_ENV")):  # as on Windows
         with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-            packed = msgspec.json.decode(environment["pm2_env"], type=dict[str, object])
+            packed = msgspec.json.decode(text, type=dict[str, object])
             return environment | {name: value for name, value in packed.items() if isinstance(value, str)}
     return environment
 

@@ -51,6 +51,7 @@ class LockView(ABC):
 
 class System(ABC):
     has_change_time = True
+    home_folder_mode = 0o700
     locks_by_name = False
     """Whether a session's lock depends on how its path is spelt."""
     has_prompt_file_events = True
@@ -97,9 +98,9 @@ class System(ABC):
 
     # Folders
 
-    @abstractmethod
     def own_folders(self) -> tuple[Path, Path]:
         """Where dshwatch's config and state belong."""
+        return Path.home() / ".config/dshwatch", Path.home() / ".local/state/dshwatch"
 
     @abstractmethod
     def user_folder(self, environment: Mapping[str, str]) -> str:

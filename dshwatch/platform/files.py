@@ -105,11 +105,16 @@ def give_to_owner(path: Path) -> None:
     platform.current.copy_owner(path, path.parent.stat())
 
 
+def nearest_folder(path: Path) -> Path:
+    """`path`, or the first folder above it that exists. On Windows even the drive may be gone."""
+    return next((one for one in (path, *path.absolute().parents) if os.path.isdir(one)), path)
+
+
 def free_bytes(path: Path) -> int:
     """On the disk that holds `path`, or would."""
     import shutil
 
-    return shutil.disk_usage(next(one for one in (path, *path.absolute().parents) if one.is_dir())).free
+    return shutil.disk_usage(nearest_folder(path)).free
 
 
 def can_access(path: str | Path, write: bool = False, folder: bool | None = None) -> bool:
@@ -206,3 +211,13 @@ def private_folder(path: Path) -> Path:
             if not path.is_dir():
                 raise
     return path
+
+
+def home_folder(path: Path) -> None:
+    """Create a folder in the harness's home, and its missing parents, as the harness's user would."""
+    if not path.is_dir():
+        if path.parent != path:
+            home_folder(path.parent)
+        path.mkdir(platform.current.home_folder_mode)
+        give_to_owner(path)
+        sync_folder(path.parent)

@@ -70,9 +70,6 @@ class Posix(System):
                 return modes
         return f'sudo chown -R "$(id -un)" {self.join_command([path])} && {modes}'
 
-    def own_folders(self) -> tuple[Path, Path]:
-        return Path.home() / ".config/dshwatch", Path.home() / ".local/state/dshwatch"
-
     def user_folder(self, environment: Mapping[str, str]) -> str:
         return environment.get("HOME", "")
 

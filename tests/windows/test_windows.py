@@ -168,14 +168,15 @@ def test_a_private_folder_admits_only_this_user_and_the_system(tmp_path):
 
 
 def test_a_suggested_command_pastes_into_cmd(monkeypatch):
-    monkeypatch.setattr(console, "_typed_in_cmd", lambda: True)
+    monkeypatch.setattr(console, "_shell", lambda: "cmd.exe")
     line = shell.join([sys.executable, "-c", ECHO, *AWKWARD])
     assert json.loads(subprocess.run(line, shell=True, stdout=subprocess.PIPE).stdout) == AWKWARD
 
 
 def test_a_suggested_command_is_quoted_for_powershell_too(monkeypatch):
-    monkeypatch.setattr(console, "_typed_in_cmd", lambda: False)
+    monkeypatch.setattr(console, "_shell", lambda: "powershell.exe")
     words = ["C:\\My tools\\dshwatch.exe", "--home", "C:\\张三\\.dsh", "a b", "O'Brien's $HOME"]
+    assert shell.join(["dshwatch", ""]) == "dshwatch '\"\"'"
     assert (
         shell.join(words)
         == "& \"C:\\My tools\\dshwatch.exe\" --home C:\\张三\\.dsh \"a b\" 'O''Brien''s $HOME'"
@@ -209,6 +210,31 @@ def test_the_service_starts_now_and_at_logon_survives_a_crash_and_is_removed(use
     finally:
         run(user, "service", "uninstall")
     assert not service.installed and locks.holder(lock) is None
+
+
+def test_the_stores_python_keeps_its_state_and_its_run_value_where_others_see_them(user, monkeypatch):
+    assert not api.is_packaged()
+    monkeypatch.setattr(api, "is_packaged", lambda: True)
+    monkeypatch.setattr(os, "environ", user.env)
+    settings = load_settings()
+    assert settings.state.parent == Path(user.env["USERPROFILE"], ".local/state/dshwatch")
+    service, command = settings.service(), '"C:\\张 三\\pythonw.exe" -m x "C:\\a b"'
+    service._set(command)
+    key, _, value = service.entry.removeprefix("HKEY_CURRENT_USER\\").rpartition("\\")
+    assert winreg.QueryValueEx(winreg.OpenKey(winreg.HKEY_CURRENT_USER, key), value)[0] == command
+    service.uninstall()
+    assert not service.installed
+
+
+def test_a_pipe_in_a_chinese_shell_gets_its_code_page_and_other_readers_get_utf8(user):
+    conversation = faults.poisoned()
+    conversation.find("session/title")["data"]["title"] = "很长的标题"
+    user.write(conversation)
+    through_python = [sys.executable, "-c", f"import subprocess; subprocess.run({[*COMMAND, 'list']!r})"]
+    for words, encoding in (([*COMMAND, "list"], "gbk"), (through_python, "utf-8")):
+        line = f"chcp 936 >nul & {subprocess.list2cmdline(words)}"
+        options = {"env": user.env, "stdout": subprocess.PIPE, "creationflags": subprocess.CREATE_NO_WINDOW}
+        assert "很长的标题" in subprocess.run(line, shell=True, **options).stdout.decode(encoding)
 
 
 def test_a_notification_reports_its_click_and_then_goes():

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 class Windows(System):
     has_change_time = False
+    home_folder_mode = 0o777
+    """For 0o700 Python admits only the owner, and what an elevated process makes is not the user's."""
     locks_by_name = True
     has_prompt_file_events = False
 
@@ -77,7 +79,10 @@ class Windows(System):
             import platformdirs
 
             roaming, local = platformdirs.user_config_dir(roaming=True), platformdirs.user_state_dir()
-        return Path(roaming, "dshwatch"), Path(local, "dshwatch")
+        state = Path(local, "dshwatch")
+        if api.is_packaged() and not state.is_dir():
+            state = super().own_folders()[1]
+        return Path(roaming, "dshwatch"), state
 
     def user_folder(self, environment: Mapping[str, str]) -> str:
         return environment.get("USERPROFILE", "")
@@ -170,8 +175,7 @@ class Windows(System):
         return console.join(words)
 
     def stream_encoding(self, stream: TextIO) -> str:
-        """A console takes any text. For a pipe Python would choose a code page, which loses most of it."""
-        return "utf-8"
+        return console.encoding_for(stream)
 
     def is_terminal(self, stream: TextIO) -> bool:
         return console.is_console(stream)
@@ -180,7 +184,7 @@ class Windows(System):
         return super().takes_escapes(stream) and console.turn_escapes_on(stream)
 
     def reader_expects_utf8(self) -> bool:
-        return console.is_console(sys.stdout) or console.code_page_is_utf8()
+        return console.is_console(sys.stdout) or console.code_page() == console.UTF8
 
     def reader_left(self, error: OSError) -> bool:
         return super().reader_left(error) or (error.errno == errno.EINVAL and console.is_broken(sys.stdout))

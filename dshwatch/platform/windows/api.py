@@ -50,6 +50,10 @@ def extended(path: str | os.PathLike[str]) -> str:
     return "\\\\?\\UNC" + whole[1:] if whole.startswith("\\\\") else "\\\\?\\" + whole
 
 
+def system_program(name: str) -> str:
+    return os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), "System32", name)
+
+
 def allow_long_paths() -> None:
     """Lift that limit for this whole process, so that no other module and no library needs `extended`.
 
@@ -59,6 +63,17 @@ def allow_long_paths() -> None:
     if sys.getwindowsversion().build >= 15063:
         environment_block = function("ntdll", "RtlGetCurrentPeb", ">p")()
         ctypes.c_ubyte.from_address(environment_block + 3).value |= 0x80
+
+
+def is_packaged() -> bool:
+    """Whether this Python is the Microsoft Store's.
+
+    What that writes to the registry or to a new folder in AppData goes to a private copy, which no other
+    program sees and which is deleted with it.
+    """
+    no_package, length = 15700, wintypes.UINT()
+    ask = function("kernel32", "GetCurrentPackageFamilyName", "pp>i")
+    return bool(ask(ctypes.byref(length), None) != no_package)
 
 
 CloseHandle = function("kernel32", "CloseHandle", "p>b")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from dshwatch.errors import RefusedError, explain
 from dshwatch.platform import children, files, locks
-from dshwatch.platform.autostart import Plan, Supervised, Trouble
+from dshwatch.platform.autostart import Plan, Supervised, Trouble, ask_system
+from dshwatch.platform.windows import api
 
 assert sys.platform == "win32"
 
@@ -38,6 +39,22 @@ class RunKey(Supervised):
             return bool(winreg.QueryValueEx(key, self._value))
         return False
 
+    def _set(self, command: str | None) -> None:
+        if api.is_packaged():  # only another program reaches the key that Windows reads
+            verb, data = ("add", ["/d", command]) if command else ("delete", [])
+            try:
+                ask_system(
+                    api.system_program("reg.exe"), verb, rf"HKCU\{_KEY}", "/v", self._value, *data, "/f"
+                )
+            except Trouble as trouble:
+                raise RefusedError(f"{self.entry} cannot be changed, because {trouble}") from trouble
+            return
+        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _KEY) as key:
+            if command:
+                winreg.SetValueEx(key, self._value, 0, winreg.REG_SZ, command)
+            else:
+                winreg.DeleteValue(key, self._value)
+
     def _stop(self) -> None:
         """The daemon ends with its supervisor."""
         import psutil
@@ -62,8 +79,7 @@ class RunKey(Supervised):
                 f"Windows starts no command of over {_LONGEST_COMMAND} characters at logon, and this is one: "
                 f"{command}. Install dshwatch in a folder with a shorter path"
             )
-        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _KEY) as key:
-            winreg.SetValueEx(key, self._value, 0, winreg.REG_SZ, command)
+        self._set(command)
         self._stop()
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         try:
@@ -77,7 +93,6 @@ class RunKey(Supervised):
             raise Trouble(explain(error)) from error
 
     def uninstall(self) -> None:
-        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _KEY) as key:
-            winreg.DeleteValue(key, self._value)
+        self._set(None)
         files.remove(self.service.folder / self.PLAN)
         self._stop()

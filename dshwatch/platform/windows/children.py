@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -25,8 +24,7 @@ def start(words: Sequence[str], options: dict[str, Any], program: str | None) ->
     if not words[0].lower().endswith((".cmd", ".bat")):
         return subprocess.Popen(words, creationflags=flags, **options)
     # cmd reads a batch file's arguments, and would run what follows an "&" that is not in quotes.
-    interpreter = os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), "System32", "cmd.exe")
-    line = " ".join(map(console.quoted_for_cmd, words))
+    interpreter, line = api.system_program("cmd.exe"), " ".join(map(console.quoted_for_cmd, words))
     return subprocess.Popen(f'"{interpreter}" /d /s /c "{line}"', creationflags=flags, **options)
 
 

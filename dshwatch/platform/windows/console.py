@@ -6,6 +6,7 @@ import functools
 import msvcrt
 import os
 import re
+import stat
 import sys
 from collections.abc import Sequence
 from ctypes import wintypes
@@ -15,7 +16,10 @@ from dshwatch.platform.windows import api
 
 assert sys.platform == "win32"
 
-_UTF8, _ESCAPE_SEQUENCES = 65001, 0x4
+UTF8, _EAST_ASIAN = 65001, (932, 936, 949, 950)
+_ESCAPE_SEQUENCES = 0x4
+_CMD, _OLD_POWERSHELL, _OURS = "cmd.exe", "powershell.exe", "dshwatch.exe"
+_SHELLS = (_CMD, _OLD_POWERSHELL, "pwsh.exe")
 _PLAIN = re.compile(r"-[\w-]*|[\w.\\/:~][\w.\\/:~+=-]*")
 _POWERSHELL_QUOTES = "'\u2018\u2019\u201a\u201b"
 _READ_INSIDE_DOUBLE_QUOTES = re.compile('[$`%"\u201c\u201d\u201e]')
@@ -49,20 +53,38 @@ def is_broken(stream: TextIO) -> bool:
     return not write(msvcrt.get_osfhandle(stream.fileno()), b"", 0, ctypes.byref(written), None)
 
 
-def code_page_is_utf8() -> bool:
-    return bool(api.function("kernel32", "GetConsoleOutputCP", ">d")() == _UTF8)
+def code_page() -> int:
+    """0 without a console."""
+    return int(api.function("kernel32", "GetConsoleOutputCP", ">d")())
 
 
 @functools.cache
-def _typed_in_cmd() -> bool:
-    """By the nearest shell above us. Where there is none, PowerShell is what Windows opens."""
+def _callers() -> list[str]:
+    """The programs above us, nearest first, without the launchers that only pass our arguments on."""
     import psutil
 
+    names, ours = [], sys.argv[1:] or sys.orig_argv[-1:]
     with contextlib.suppress(psutil.Error, OSError):
         for parent in psutil.Process().parents():
-            if (name := parent.name().lower()) in ("cmd.exe", "powershell.exe", "pwsh.exe"):
-                return name == "cmd.exe"
-    return False
+            name = parent.name().lower()
+            if names or name in _SHELLS or not (name == _OURS or parent.cmdline()[-len(ours) :] == ours):
+                names.append(name)
+    return names
+
+
+def _shell() -> str:
+    """The nearest above us. Where there is none, PowerShell is what Windows opens."""
+    return next((name for name in _callers() if name in _SHELLS), _OLD_POWERSHELL)
+
+
+def encoding_for(stream: TextIO) -> str:
+    """A shell, and `more` or `findstr` in it, reads a pipe by the code page. Only those of East Asia hold
+    enough to be worth heeding. A console takes any text, and files and other programs get UTF-8."""
+    with contextlib.suppress(OSError, ValueError):
+        is_piped = code_page() in _EAST_ASIAN and stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
+        if is_piped and _callers()[:1] == [_shell()]:
+            return f"cp{code_page()}"
+    return "utf-8"
 
 
 def quoted_for_programs(word: str) -> str:
@@ -78,9 +100,11 @@ def quoted_for_cmd(word: str) -> str:
 def _quote(word: str) -> str:
     if _PLAIN.fullmatch(word):
         return word
+    if not word and _shell() == _OLD_POWERSHELL:  # which drops an empty argument
+        return "'\"\"'"
     if not _READ_INSIDE_DOUBLE_QUOTES.search(word):
         return quoted_for_programs(word)
-    if _typed_in_cmd():
+    if _shell() == _CMD:
         return quoted_for_cmd(word)
     return "'" + re.sub(f"[{_POWERSHELL_QUOTES}]", r"\g<0>\g<0>", word) + "'"
 
@@ -92,4 +116,4 @@ def join(words: Sequence[str]) -> str:
         return shlex.join(words)
     line = " ".join(map(_quote, words))
     # To PowerShell, a quoted program is only a string.
-    return f"& {line}" if line.startswith(("'", '"')) and not _typed_in_cmd() else line
+    return f"& {line}" if line.startswith(("'", '"')) and _shell() != _CMD else line
