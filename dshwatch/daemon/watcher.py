@@ -14,6 +14,7 @@ from watchdog.observers.api import BaseObserver
 from dshwatch import platform
 from dshwatch.daemon.journal import log
 from dshwatch.home.layout import Home
+from dshwatch.platform.files import nearest_folder
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
@@ -85,8 +86,7 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
 
     def _situation(self) -> list[tuple[Path, tuple[int, int] | None]]:
         """Each root, or else the nearest folder in which it is to appear."""
-        nearest = (next(one for one in (root, *root.parents) if one.is_dir()) for root in self._roots)
-        return [(folder, _identity(folder)) for folder in nearest]
+        return [(folder, _identity(folder)) for folder in map(nearest_folder, self._roots) if folder]
 
     def arm(self, again: bool = False) -> bool:
         """Watch the roots as they are now. Return whether they had changed, so that a sweep is due."""
