@@ -10,7 +10,7 @@ from dshwatch.history import backups
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation, text
 from tests.support.inside import Inside, before_each_write, grow
-from tests.support.mirrored import mirror_now
+from tests.support.mirrored import flip, mirror_now
 
 
 @pytest.fixture
@@ -311,3 +311,53 @@ def test_a_session_that_was_cut_and_then_deleted_comes_back_whole(user):
     shutil.rmtree(path.parent)
     user.run("restore", "--all", "--now", expect=0)
     assert path.read_bytes() == whole and user.sessions()["a"]["severity"] == "healthy"
+
+
+def test_a_session_that_was_damaged_and_then_deleted_comes_back_whole(user):
+    path = user.write(Conversation("a", 4).turn().turn())
+    whole = path.read_bytes()
+    mirror_now(user)
+    flip(path, len(whole) // 2)
+    mirror_now(user)
+    shutil.rmtree(path.parent)
+    user.run("restore", "a", "--now", expect=0)
+    assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize("first", ["restore", "restore --all", "repair"])
+def test_a_restore_of_what_is_back_already_does_not_spoil_it_again(user, first):
+    path = user.write(faults.poisoned())
+    user.run("repair", "victim", "--now", expect=0)
+    user.run("checkpoint", "victim", expect=0)
+    rows = files.rows_of(path)
+    path.write_bytes(b"") if first == "repair" else shutil.rmtree(path.parent)
+    user.run(*first.split(), *["victim"] * ("--all" not in first), "--now", expect=0)
+    user.run("restore", "victim", "--now")
+    assert files.rows_of(path) == rows
+
+
+def test_undoing_a_conversion_of_an_older_file_leaves_the_log_beside_it_alone(user):
+    older = user.write(Conversation("a", 3).turn())
+    older.with_suffix("").write_bytes(files.text_of(older))
+    older.unlink()
+    user.write(Conversation("a", 4).turn().turn())
+    before = user.files()
+    user.run("repair", "--all", "--now", expect=0)
+    assert user.files() != before
+    user.run("undo", "--now", expect=0)
+    assert user.files() == before
+
+
+@pytest.mark.parametrize("said", [False, True])
+def test_undoing_a_move_of_two_formats_takes_force_only_for_what_was_said_since(user, said):
+    conversation = Conversation("a", 4).turn().turn()
+    user.write(Conversation("a", 3).turn())
+    path = user.write(conversation)
+    path.parent.rename(path.parent.with_name("misnamed"))
+    before = user.files()
+    user.run("repair", "--all", "--now", expect=0)
+    files.append(path, files.frame([conversation.add("plan/mode", {"active": True})]))
+    if said:
+        grow(conversation, path)
+    user.run("undo", "--now", expect=4 if said else 0)
+    assert (user.files() == before) != said

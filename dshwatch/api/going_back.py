@@ -77,7 +77,7 @@ class _Restorable:
             return opened[0].id if opened else None
         copy = choice.for_loss(self.copies, session_id, folder, loss, scratch) if loss else None
         if as_new:
-            copy = copy or choice.for_as_new(self.copies, session_id, folder, scratch)
+            copy = copy or choice.for_as_new(self.copies, session_id, folder, bool(loss), scratch)
         elif not loss:
             return choice.for_present(self.copies, session_id, folder, self.settings.state, scratch)
         return copy.id if copy else None
@@ -98,10 +98,8 @@ class _Restorable:
             raise RefusedError(
                 f"no copy holds what {session_id} lost{other_way}; `dshwatch dismiss` accepts the loss"
             )
-        complaints = [one.complaint for one in self.catalogue.damaged]
-        raise UsageError(
-            "; ".join([f"there is no backup of {session_id} to go back to{other_way}", *complaints])
-        )
+        nothing = f"no loss of {session_id} is known, and there is no backup of it to go back to{other_way}"
+        raise UsageError("; ".join([nothing, *(one.complaint for one in self.catalogue.damaged)]))
 
     def job(self, session_id: str, source: str, force: bool, as_new: bool) -> Restore:
         if folder := self.folders.get(session_id):

@@ -67,6 +67,8 @@ def unasked_for_store(store: Store) -> list[Job]:
 def _why_no_repair(session: Session) -> Declined:
     if session.deleted:
         return Declined(session, "it was deleted")
+    if around := [check for check in session.checks if check.severity == "blocked" and check.path]:
+        return Declined(session, around[0].message)
     if session.severity == "blocked":
         return Declined(session, f"it cannot be repaired without loss: {session.obstacle}")
     if session.broken:

@@ -42,6 +42,8 @@ class Saved(Struct):
     """It only changed in step with a log."""
     link: str | None = None
     """Where it pointed, if it was a symlink."""
+    superseded: bool = False
+    """A log of a later generation lay beside it already."""
 
     @property
     def before(self) -> str | None:
@@ -71,8 +73,6 @@ class Backup(Struct):
     roots: Roots | None = None
     reverses: str | None = None
     """For an undo: the backup of the job that it undid."""
-    events: int | None = None
-    """Those of the session's log after the job."""
     version: int = 1
 
     @property

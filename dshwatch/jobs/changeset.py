@@ -15,7 +15,7 @@ from dshwatch.history.losses import Losses
 from dshwatch.history.manifest import Backup, Saved, link_mark, mark_of
 from dshwatch.history.timeline import timeline
 from dshwatch.home.guard import Guard
-from dshwatch.home.layout import LOCK_NAME, generation, unescape_id
+from dshwatch.home.layout import LOCK_NAME, Listing, generation, read_folder, unescape_id
 from dshwatch.jobs import journal
 from dshwatch.jobs.intents import Salvage
 from dshwatch.jobs.journal import Journal
@@ -42,6 +42,12 @@ class Change(Struct):
     @property
     def removes(self) -> bool:
         return self.content is None and self.link is None
+
+    def was_made_meanwhile(self) -> bool:
+        """By an earlier job of the same batch, as when two sessions lack the same image."""
+        if not isinstance(self.content, Path) or stamp_of(self.path) == self.expected:
+            return False
+        return mark_of(self.path) == mark_of(self.content)
 
 
 class Writer:
@@ -100,6 +106,8 @@ class Writer:
         exists = change.expected or change.path.is_symlink()
         saved = self.backups.save(change.path, folder, number) if exists else Saved(str(change.path))
         saved.companion = change.companion
+        if saved.is_log and (beside := read_folder(str(change.path.parent), Listing())):
+            saved.superseded = generation(beside.log) > generation(saved.path)
         if change.link is not None:
             saved.after = link_mark(change.link)
         elif change.content is not None:
@@ -110,7 +118,7 @@ class Writer:
     def _put(self, change: Change, mode: int, record: audit.Record | None = None) -> None:
         path, temporary = change.path, None
         if not change.removes:
-            _make_folder(path.parent)
+            files.home_folder(path.parent)
         try:
             if change.content is not None:
                 owner = (path if path.exists() else path.parent).stat()
@@ -204,11 +212,3 @@ def _confirm(change: Change) -> None:
         raise RefusedError(
             f"{change.path} changed while the job was being prepared; nothing was written to it"
         )
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(0o700)
-        files.give_to_owner(folder)
-        files.sync_folder(folder.parent)

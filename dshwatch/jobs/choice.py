@@ -1,6 +1,5 @@
 """Which copy of a session to go back to, when the user names none."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,10 +7,11 @@ from dshwatch.errors import RefusedError
 from dshwatch.history.copies import MIRROR, Copies, earlier_files
 from dshwatch.history.copy import Copy
 from dshwatch.history.losses import Loss
-from dshwatch.history.manifest import CHECKPOINT
+from dshwatch.history.manifest import CHECKPOINT, Backup
 from dshwatch.history.timeline import timeline
 from dshwatch.home.layout import Folder, generation
-from dshwatch.logs.compare import work_beyond
+from dshwatch.jobs.intents import Restore, RestoreAll
+from dshwatch.logs.compare import work_beyond, work_in
 from dshwatch.logs.follow import check_file
 
 Opened = tuple[Copy, Path]
@@ -33,14 +33,19 @@ def for_deleted(copies: Copies, session_id: str, loss: Loss | None, scratch: Pat
     """The newest copy, unless it was made of a log that had been cut or spoilt, and an older one has more."""
     last = max((generation(copy.place) for copy in copies.mirror.last_files(session_id)), default=0)
     ranked = sorted(copies.of(session_id), key=lambda copy: generation(copy.place) < last)
-    best: Opened | None = None
-    for copy, path in _intact(ranked, scratch):
-        if best is None or (
-            work_beyond(str(path), str(best[1])) and not work_beyond(str(best[1]), str(path))
+    if not (best := next(_intact(ranked, scratch), None)):
+        return None
+    rivals = ranked[ranked.index(best[0]) + 1 :]
+    alike = [copy for copy in rivals if generation(copy.place) >= generation(best[0].place)]
+    if best[0].kind in (MIRROR, CHECKPOINT) and loss is None and (not alike or _is_whole(best[1])):
+        return best
+    for copy, path in _intact(rivals, scratch):
+        if not work_beyond(str(best[1]), str(path)) and (
+            work_beyond(str(path), str(best[1])) or (not _is_whole(best[1]) and _is_whole(path))
         ):
             best = copy, path
-        if best[0].kind in (MIRROR, CHECKPOINT) and loss is None:
-            break
+            if copy.kind in (MIRROR, CHECKPOINT) and loss is None and _is_whole(path):
+                break
     return best
 
 
@@ -57,13 +62,20 @@ def for_loss(copies: Copies, session_id: str, folder: Folder, loss: Loss, scratc
     return best
 
 
+def _brought_back(backup: Backup, session_id: str) -> bool:
+    """Then there is no log from before that job, and asking for the same again must not step further back."""
+    added = (one.folder_id for one in backup.files if one.is_log and one.before is None)
+    return backup.applied and backup.reason in (Restore().kind, RestoreAll().kind) and session_id in added
+
+
 def for_present(copies: Copies, session_id: str, folder: Folder, state: Path, scratch: Path) -> str | None:
     """With no loss known: the log from before our last change, unless a newer copy holds what it lacks."""
     catalogue = copies.backups.catalogue()
+    returned = max((one.id for one in catalogue.backups if _brought_back(one, session_id)), default="")
     changes = {
         backup.id
         for backup, _ in catalogue.logs.get(session_id, [])
-        if backup.session == session_id and backup.job and backup.applied
+        if backup.session == session_id and backup.job and backup.applied and backup.id >= returned
     }
     deeds = [deed for deed in timeline(state).by_session.get(session_id, []) if deed.backup]
     for damaged in catalogue.damaged:
@@ -81,14 +93,12 @@ def for_present(copies: Copies, session_id: str, folder: Folder, state: Path, sc
     return next((copy.id for copy, path in _intact(every, scratch) if _is_whole(path)), None)
 
 
-def for_as_new(copies: Copies, session_id: str, folder: Folder, scratch: Path) -> Copy | None:
+def for_as_new(copies: Copies, session_id: str, folder: Folder, lost: bool, scratch: Path) -> Copy | None:
     """The copy that holds most of what the log lacks, which may be an older file beside it."""
-    opened = list(_intact([*copies.of(session_id), *earlier_files(folder)], scratch))
-
-    def worth(one: Opened) -> tuple[int, bool]:
-        path = one[1]
-        return work_beyond(str(path), folder.log), os.path.getsize(path) > 0 and not check_file(
-            str(path)
-        ).faults
-
-    return max(opened, key=worth)[0] if opened else None
+    worth = [
+        (work_beyond(str(path), folder.log), not check_file(str(path)).faults, copy)
+        for copy, path in _intact([*copies.of(session_id), *earlier_files(folder)], scratch)
+        if work_in(str(path))
+    ]
+    best = max(worth, key=lambda one: one[:2], default=None)
+    return best[2] if best and (best[0] or not lost) else None

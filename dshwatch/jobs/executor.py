@@ -178,6 +178,7 @@ class _Run:
             files.remove_tree(scratch, ignore_errors=True)
 
     def _commit(self, job: Job, work: Work, writer: Writer, done: float) -> None:
+        work.changes = [change for change in work.changes if not change.was_made_meanwhile()]
         state: State = "incomplete" if work.incomplete else "done" if work.changes else "unchanged"
         record = audit.Record(job.kind, state, work.message, job.id, job.session, run=self._name)
         record.reverses = job.source if isinstance(job, Undo) else None
@@ -188,7 +189,7 @@ class _Run:
             return
         backup = writer.backups.draft(job.kind, job.session, job.id, self._name)
         backup.roots = job.roots or backup.roots
-        backup.reverses, backup.events = record.reverses, work.events
+        backup.reverses = record.reverses
         record.backup, record.edits, record.events, record.move = backup.id, work.edits, work.events, job.move
         # Companions go first: a cache record without seqs suits the old log as well as the new.
         changes = work.companions() + work.changes

@@ -21,6 +21,7 @@ from dshwatch.jobs.consent import FORCE, Consent
 from dshwatch.logs.compare import header_of, work_beyond, work_in
 from dshwatch.logs.read import source_of
 from dshwatch.logs.write import write_log
+from dshwatch.platform import files
 from dshwatch.platform.files import private_folder, stamp_of
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.edits import rebind
@@ -81,12 +82,11 @@ def _to_the_present(cwd: str | None, moves: list[Move], folder: Folder | None) -
 
 def _compressed(scanner: Scanner, name: str) -> bool:
     """One log in another encoding would stop every session from opening."""
-    own, home, folders = is_compressed(name), scanner.home, scanner.listing.folders.values()
-    if any(is_compressed(folder.log) == own for folder in folders):
-        return own
+    own, home, listing = is_compressed(name), scanner.home, scanner.listing
     # A home that went with its config tells nothing, and the copy knows best.
-    told = folders or any((home.root / config).exists() for config in ("profiles", "cordis.patch.yml"))
-    return writes_compressed(home, scanner.listing) if told else own
+    told = listing.folders or any((home.root / one).exists() for one in ("profiles", "cordis.patch.yml"))
+    fits = not told or any(is_compressed(folder.log) == own for folder in listing.folders.values())
+    return own if fits else writes_compressed(home, listing)
 
 
 def fit(
@@ -127,18 +127,15 @@ def fit(
     return Fitted(Path(parent, log_name(version, compressed)), content, facts, exact)
 
 
-def work_since(log: str, copy: Path | None, made: tuple[Backup, Saved] | None) -> int:
-    """How many messages would go with the log. `made` is the job that wrote it from that copy, if any."""
-    if made:
-        backup, saved = made
-        if (
-            os.path.basename(log) == os.path.basename(saved.path)
-            and mark_of(Path(log), saved.after_size) == saved.after
-        ):
-            if os.path.getsize(log) == saved.after_size:
-                return 0
-            if backup.events is not None:
-                return sum(said.seq >= backup.events for said in work_in(log))
+def work_since(log: str, copy: Path | None, made: Saved | None, scratch: Path) -> int:
+    """How many messages would go with the log: those since a job wrote `made`, or else that `copy` lacks."""
+    written = Path(log).with_name(os.path.basename(made.path)) if made else None
+    if made and made.after and written and mark_of(written, made.after_size) == made.after:
+        if written == Path(log) and os.path.getsize(log) == made.after_size:
+            return 0
+        copy = private_folder(scratch / "as-written") / written.name
+        with files.open_regular(written) as source, files.create_private(copy) as target:
+            target.writelines(files.blocks(source, made.after_size))
     return work_beyond(log, str(copy)) if copy else len(work_in(log))
 
 
@@ -159,7 +156,12 @@ def replace_log(
     return [change, *(Change(one, None, stamp_of(one)) for one in later)]
 
 
-def missing_attachments(mirror: Mirror, session_id: str) -> dict[Path, Path | None]:
-    """By where each belongs, the mirror's copy, or None if that is damaged."""
-    wanted = mirror.attachments(session_id)
-    return {path: mirror.attachment(digest) for path, digest in wanted.items() if not os.path.lexists(path)}
+def missing_attachments(mirror: Mirror, session_id: str) -> dict[Path, Change | None]:
+    """Those that are gone, emptied or cut, by where each belongs. None if the mirror's copy is damaged."""
+    found: dict[Path, Change | None] = {}
+    for path, digest in mirror.attachments(session_id).items():
+        there, kept = stamp_of(path), stamp_of(mirror.objects.folder / digest)
+        if not path.is_symlink() and (not there or (kept and there.size < kept.size)):
+            copy = mirror.attachment(digest)
+            found[path] = Change(path, copy, there) if copy else None
+    return found

@@ -40,7 +40,7 @@ def _filled(folder: Folder, outcome: Outcome, outside: Outside, scratch: Path, s
         source = source or with_damage(log, own=True, parse=garbled)
         if filling := fill(source, donor):
             source = filling
-            basis.filled_from.append(name)
+            basis.filled_from += [name] * (name not in basis.filled_from)
             basis.needs_consent |= any(not gap.damaged for gap in filling.gaps)
             if is_whole(source):
                 break

@@ -13,7 +13,7 @@ from dshwatch.jobs.candidate import samples_of
 from dshwatch.jobs.changeset import Change, as_before
 from dshwatch.jobs.companions import mend_workspaces, reset_record
 from dshwatch.jobs.consent import Consent
-from dshwatch.jobs.intents import Restore
+from dshwatch.jobs.intents import Repair, Restore
 from dshwatch.jobs.putting_back import Fitted, fit, missing_attachments, moves_since, replace_log, work_since
 from dshwatch.jobs.work import GoneError, Work, find_folder
 from dshwatch.logs.compare import work_beyond
@@ -81,7 +81,7 @@ class _Restoring:
     def _work(self, logs: list[Change], fitted: Fitted, record: list[Change] | None = None) -> Work:
         home, outcome = self.scanner.home, check_file(str(fitted.content))
         attachments = missing_attachments(self.copies.mirror, self.session_id)
-        files_back = [Change(path, copy, None) for path, copy in attachments.items() if copy]
+        files_back = [change for change in attachments.values() if change]
         written = self.job.new_id or self.session_id
 
         def companions() -> list[Change]:
@@ -131,13 +131,20 @@ class _Restoring:
         backup = self.copies.backups.get(self.copy.id)
         return backup, backup.logs()[self.session_id][0]
 
+    def _job_brought_messages_back(self) -> bool:
+        """That which the copy is from before. They are not ours to take away again unasked."""
+        if self.copy.kind != Repair().kind:
+            return self.copy.kind in _GOING_BACK
+        outcome = check_file(str(self.content))
+        return not outcome.events or any(fault.content_gone for fault in outcome.faults)
+
     def in_place(self, folder: Folder) -> Work:
         fitted = fit(self.scanner, self.content, self.copy.place, self.moves, self.scratch, folder=folder)
         if str(fitted.path) == folder.log and files.hash_of(fitted.path) == files.hash_of(fitted.content):
             return Work("the log already has those bytes")
         made, consent = self._made_from_it(), Consent(self.job)
-        # What going back once brought in is not ours to take away again unasked.
-        newer = work_since(folder.log, self.content, None if self.copy.kind in _GOING_BACK else made)
+        since = made[1] if made and not self._job_brought_messages_back() else None
+        newer = work_since(folder.log, self.content, since, self.scratch)
         other_way = "--as-new keeps both, by making the copy a session of its own, and "
         logs = replace_log(fitted.change(made[1].mode if made else None), folder, consent, newer, other_way)
         record = [

@@ -22,13 +22,13 @@ from dshwatch.text import plural
 _NAMED = 5
 
 
-def missing_files(home: Home, mirror: Mirror, session_ids: Iterable[str]) -> dict[Path, Path | bytes | None]:
+def missing_files(home: Home, mirror: Mirror, session_ids: Iterable[str]) -> dict[Path, Change | None]:
     """What the mirror has beside logs and the home lacks, with None where the mirror's copy is damaged."""
-    found: dict[Path, Path | bytes | None] = {}
+    found: dict[Path, Change | None] = {}
     for session_id in session_ids if mirror.folder.exists() else ():
         found |= missing_attachments(mirror, session_id)
     if not os.path.lexists(home.workspaces) and (data := mirror.workspaces()):
-        found[home.workspaces] = data
+        found[home.workspaces] = Change(home.workspaces, data, None)
     return found
 
 
@@ -50,8 +50,8 @@ def prepare(job: RestoreAll, scanner: Scanner, scratch: Path, advance: Callable[
         except RefusedError as error:
             failures.append(f"{session_id}: {error}")
     others = missing_files(home, copies.mirror, [*present, *back])
-    failures += [f"{path}: its copy is damaged" for path, content in others.items() if content is None]
-    changes = [Change(path, content, None) for path, content in others.items() if content is not None]
+    failures += [f"{path}: its copy is damaged" for path, change in others.items() if not change]
+    changes = [change for change in others.values() if change]
     parts = [plural(len(back), "session")] * bool(back)
     attachments = sum(change.path != home.workspaces for change in changes)
     parts += [plural(attachments, "attachment")] * bool(attachments)

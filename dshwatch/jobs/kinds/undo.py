@@ -6,7 +6,7 @@ from pathlib import Path
 from dshwatch.errors import RefusedError
 from dshwatch.history.backups import Backups
 from dshwatch.history.manifest import Saved, mark_of
-from dshwatch.home.layout import Folder, Listing, read_folder
+from dshwatch.home.layout import Listing, generation, read_folder
 from dshwatch.jobs.changeset import Change, as_before
 from dshwatch.jobs.companions import reset_records
 from dshwatch.jobs.consent import FORCE, Consent
@@ -25,7 +25,8 @@ class _Undoing:
             raise RefusedError(f"its backup {job.source} has been deleted")
         self.backup, self.consent = self.backups.get(job.source), Consent(job)
         self.moves = moves_after(scanner.settings.state, self.backup)
-        self.paths = {saved.path for saved in self.backup.files}
+        written = sorted((one.path for one in self.backup.files if one.after), key=generation)
+        self._newest = {os.path.dirname(path): generation(path) for path in written}
         self.logs = self.backup.logs()
         self.refitted: set[str] = set()
         """Sessions whose log goes back in another form, which their old cache record does not describe."""
@@ -55,16 +56,13 @@ class _Undoing:
             self.refitted |= set() if fitted.exact else {saved.folder_id}
         if not folder:
             return [change]
-        newest = self._newest_written(folder, saved)
-        newer = 0 if newest is not saved else work_since(folder.log, old, (self.backup, saved))
-        changes = replace_log(change, folder, self.consent, newer)
-        return changes if newest is saved else changes[:1]
+        if saved.superseded or not self._is_newest_written(saved):
+            return [change]
+        return replace_log(change, folder, self.consent, work_since(folder.log, old, saved, self.scratch))
 
-    def _newest_written(self, folder: Folder, saved: Saved) -> Saved:
-        """Of the files that the job wrote in this folder, the one that answers for the session's work."""
-        written = [one for one in self.logs.get(saved.folder_id, []) if one.after]
-        same = [one for one in written if os.path.dirname(one.path) == os.path.dirname(saved.path)]
-        return same[0] if same else saved
+    def _is_newest_written(self, saved: Saved) -> bool:
+        """Of the files that the job wrote in one folder, the newest answers for the session's work."""
+        return generation(saved.path) == self._newest[os.path.dirname(saved.path)]
 
     def _added_log(self, saved: Saved, now: str | None) -> list[Change]:
         folder = read_folder(os.path.dirname(saved.path), Listing())
@@ -72,17 +70,20 @@ class _Undoing:
             if self.moves and not folder and find_folder(self.scanner, "", saved.folder_id):
                 raise self._moved(saved)
             return []
-        changes = [self._before(saved)]
-        if folder and (now != saved.after or folder.log not in self.paths):
-            origin = next((one for one in self.logs.get(saved.folder_id, []) if not one.after), None)
-            old = self.backups.verified(self.backup, origin) if origin else None
-            if newer := work_since(folder.log, old, (self.backup, saved)):
-                self.consent.require(Path(folder.log), lambda: f"{saved.folder_id}: {newer_turns(newer)}")
-            # What a migration has made of it since would stay behind as a second session with its id.
-            changes = (
-                replace_log(changes[0], folder, self.consent, 0) if folder.log not in self.paths else changes
-            )
-        return changes
+        if now != saved.after:
+            self._require_no_newer_work(saved.path, saved)
+        if not folder or folder.log == saved.path or saved.superseded or not self._is_newest_written(saved):
+            return [self._before(saved)]
+        # What a migration has made of it since would stay behind as a second session with its id.
+        self._require_no_newer_work(folder.log, saved)
+        return replace_log(self._before(saved), folder, self.consent, 0)
+
+    def _require_no_newer_work(self, log: str, added: Saved) -> None:
+        origins = (one for one in self.logs.get(added.folder_id, []) if not one.after)
+        origin = next((one for one in origins if generation(one.path) == generation(added.path)), None)
+        old = self.backups.verified(self.backup, origin) if origin else None
+        if newer := work_since(log, old, added, self.scratch):
+            self.consent.require(Path(log), lambda: f"{added.folder_id}: {newer_turns(newer)}")
 
     def _other_file(self, saved: Saved, now: str | None) -> list[Change]:
         path, untouched = Path(saved.path), now == saved.after
