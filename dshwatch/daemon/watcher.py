@@ -86,7 +86,7 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
 
     def _situation(self) -> list[tuple[Path, tuple[int, int] | None]]:
         """Each root, or else the nearest folder in which it is to appear."""
-        return [(folder, _identity(folder)) for folder in map(nearest_folder, self._roots) if folder]
+        return [(folder, _identity(folder)) for folder in map(nearest_folder, self._roots)]
 
     def arm(self, again: bool = False) -> bool:
         """Watch the roots as they are now. Return whether they had changed, so that a sweep is due."""
