@@ -42,7 +42,10 @@ def size(count: int) -> str:
 
 def folded(text: str) -> str:
     """For comparing without regard to case, or to how an accent or a wide letter is spelt."""
-    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+    if text.isascii():
+        return text.lower()
+    # Turkish pairs I with a dotless i, and i with a dotted I.
+    return unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i").replace("\u0131", "i")
 
 
 def iso_time(milliseconds: float | None) -> str | None:

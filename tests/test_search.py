@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from dshwatch.logs.read import batches
 from dshwatch.transcript.search import search
 from tests.support import files
 from tests.support.conversation import Conversation
 
 SAID = 'The 发票 Total, Straße, ПРИВЕТ мир, ΟΔΟΣ, a "quoted" C:\\Users/me\nline, 5 \u212aelvin 😀 \ud83d'
+SAID += " İzmir IŞIK cafe\u0301 \uff30\uff24\uff26 \uff76\uff9e\uff7d \u1112\u1161\u11ab"
 
 
 @pytest.mark.parametrize("version", [0, 4])
@@ -35,6 +37,7 @@ def test_search_finds_what_was_said_and_nothing_else(tmp_path, version, escaped)
         "kelvin",
     ]
     present += ["😀", '"', "billing", "replied", "pondered", "printed", "GREPPER", 'É "x"']
+    present += ["me line", "izmir", "ışık", "CAFÉ", "é", "pdf", "ガス", "한"]  # noqa: RUF001 (Turkish)
     absent = [
         "77aa",
         "call_xyz",
@@ -55,3 +58,17 @@ def test_search_tells_its_progress(tmp_path):
     told = []
     assert search(sizes, "keep-ASK", lambda *both: told.append(both)) == set(sizes)
     assert told == [(5, 10), (10, 10)]
+
+
+@pytest.mark.parametrize("version", [0, 4])
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_search_finds_replies_that_broke_off(tmp_path, monkeypatch, version, batch):
+    c = Conversation("a", version, pack=2).turn()
+    for words in ("the stopped answer", "the crashed answer"):
+        c.open_turn().stream(list(c.fragments([{"type": "text", "text": words}])))
+        if "stopped" in words:
+            c.close_turn({"kind": "aborted"}).turn()
+    path = str(files.write_log(tmp_path, c.rows, batch=batch))
+    monkeypatch.setattr("dshwatch.transcript.search.batches", lambda path: batches(path, singly=True))
+    asked = ["Stopped answer", "crashed ANSWER", "answerthe", "answer the", "let me thinklet"]
+    assert [words for words in asked if search({path: 1}, words)] == asked[:2]

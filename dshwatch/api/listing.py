@@ -10,7 +10,7 @@ from dshwatch.errors import UsageError
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Session
 from dshwatch.scan.scanner import Progress
-from dshwatch.text import folded, iso_time
+from dshwatch.text import iso_time
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -42,9 +42,10 @@ def _containing(
     diagnosis: Diagnosis, sessions: list[Session], text: str, progress: Progress | None
 ) -> list[Session]:
     from dshwatch.scratch import scratch_folder
-    from dshwatch.transcript.search import search
+    from dshwatch.transcript.search import comparable, search
 
-    titled = {session.path for session in sessions if folded(text) in folded(session.title or "")}
+    wanted = comparable(text)
+    titled = {session.path for session in sessions if wanted in comparable(session.title or "")}
     rest = [session for session in sessions if session.path not in titled]
     with scratch_folder(diagnosis.settings.state) as scratch:
         logs = {diagnosis.log_of(session, scratch / str(at)): session for at, session in enumerate(rest)}
@@ -56,7 +57,7 @@ def _containing(
 def list_sessions(diagnosis: Diagnosis, wanted: Filter, progress: Progress | None = None) -> list[Session]:
     """Newest first, deleted ones too."""
     if wanted.problem and wanted.problem not in list(Code):
-        raise UsageError(f"{wanted.problem} is not the code of a problem; `dshwatch scan` names yours")
+        raise UsageError(f"no problem has the code {wanted.problem}; `dshwatch scan` names yours")
     diagnosis.require_known()
     sessions = [*(() if wanted.deleted else diagnosis.report().sessions), *diagnosis.deleted]
     if wanted.project:
