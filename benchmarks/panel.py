@@ -31,6 +31,7 @@ def pages(root, seed, sessions=6000, megabytes=100):
         (visitor := Visitor(address)).open()
         lists = ["/", "/?page=100", "/?state=attention", "/?project=/tmp", "/queue", "/backups"]
         yield f"A list in the panel, {sessions:,} sessions", _spread(visitor, lists)
+        yield f"The preview of repairing all, {sessions:,} sessions", _spread(visitor, ["/do/repair?all=yes"])
         some = [f"/session?id={one}" for one in ids[:: len(ids) // 10]]
         yield f"A session in the panel, {sessions:,} sessions", _spread(visitor, some, 2)
 

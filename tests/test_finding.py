@@ -19,10 +19,13 @@ def titled(user, name, title, prompt="Hello", cwd="/tmp", days_ago=0):
 def test_a_session_is_named_by_id_part_title_or_path_but_changed_only_by_id_or_path(user):
     path = titled(user, "session-77aa01", "Refactor the Billing module")
     titled(user, "session-88bb02", "Billing for a trip")
-    for clue in ("session-7", "77aa", "billing REFACTOR", path, path.parent):
+    for clue in ("session-7", "77aa", "billing REFACTOR", path, path.parent, f'"{path}"):'):
         assert user.json("show", clue)["id"] == "session-77aa01"
     several = user.run("show", "billing", expect=2).stderr
-    assert "session-77aa01  Refactor" in several and "session-88bb02  Billing" in several
+    assert (
+        "session-77aa01\n    Refactor" in several
+        and "session-88bb02\n    Billing for a trip (tmp, " in several
+    )
     assert "did you mean session-88bb02" in user.run("salvage", "trip", expect=2).stderr
     assert "needs no repair" in user.run("repair", path, expect=0).stderr
 
@@ -66,3 +69,11 @@ def test_run_pending_waits_for_the_harness_and_says_when_to_start_it_again(user)
         assert "waiting" in waiting.stderr.readline()
     assert "safe to start" in waiting.communicate(timeout=60)[0] and waiting.returncode == 0
     user.run("scan", expect=0)
+
+
+def test_scan_names_each_missing_folder_and_list_says_what_is_wrong(user):
+    for number in range(7):
+        titled(user, f"s{number}", "Moved", cwd=str(user.root / f"gone-{number}"))
+    said = user.run("scan").stdout
+    assert all(f"gone-{number})" in said for number in range(7)) and len(said.splitlines()) < 30
+    assert "project-folder-missing: Its project folder is gone" in user.run("list").stdout

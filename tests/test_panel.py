@@ -191,6 +191,9 @@ def test_losses_copies_and_the_cache(user, visitor):
     visitor.follow("Reclaim the cache")
     visitor.confirm()
     assert not orphan.exists()
+    assert "There is nothing to do" in visitor.open("/do/reclaim") and "/confirm/-" in visitor.page
+    assert "Which of these 2 sessions?" in visitor.open("/session?id=e")
+    assert "no whole path" in visitor.open("/do/rebind?of=folder&of=/tmp&answer=tests")
 
     visitor.open("/session?id=kept")
     visitor.follow("Checkpoint")
@@ -198,7 +201,8 @@ def test_losses_copies_and_the_cache(user, visitor):
     user.write(titled(Conversation("kept", 4).turn().turn().turn(), "kept"))
     visitor.open("/session?id=kept")
     assert "refused" in visitor.follow("Restore") and "Restore as a new session" in visitor.page
-    visitor.follow("Restore, and discard the newer work")
+    assert "--force" not in visitor.page
+    visitor.follow("Force the restore, and discard the newer work")
     visitor.confirm()
     assert b"KEEP-ask-3" not in files.text_of(paths["kept"])
 

@@ -152,8 +152,10 @@ class Diagnosis:
         ]
 
     def _at_path(self, name: str, by_folder: dict[str, Session]) -> Session | None:
-        if not os.path.dirname(name) and ".jsonl" not in name:
+        if not os.path.dirname(name) and ".jsonl" not in name and name != os.curdir:
             return None
+        if not os.path.lexists(name):  # copied from an error, with the signs around it
+            name = name.strip().lstrip("'\"(").rstrip("'\").,:;")
         path = os.path.realpath(os.path.expanduser(name))
         folders = {os.path.normcase(folder): session for folder, session in by_folder.items()}
         if session := folders.get(os.path.normcase(path)):

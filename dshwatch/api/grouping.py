@@ -7,6 +7,13 @@ from msgspec import Struct, field
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import SEVERITIES, Check, Session, Store
 
+_VERDICTS = {
+    "healthy": "Nothing needs to be done",
+    "warning": "This needs a look",
+    "repairable": "The harness cannot go on with this. It can be repaired, and nothing will be lost",
+    "blocked": "This is broken, and a repair alone cannot mend it",
+}
+
 
 class Group(Struct):
     check: Check
@@ -27,6 +34,14 @@ def main_check(session: Session) -> Check | None:
     """The one that says most about why it is not healthy."""
     serious = [check for check in session.checks if check.severity != "info"]
     return max(serious, key=lambda check: (*_gravity(check), check.problem.content_gone), default=None)
+
+
+def verdict(session: Session) -> str:
+    if session.deleted:
+        return "This session was deleted, and can be brought back"
+    if session.awaits_upgrade:
+        return "This opens today, but will not survive an upgrade of the harness"
+    return _VERDICTS[session.severity]
 
 
 def by_problem(sessions: Iterable[Session]) -> list[Group]:

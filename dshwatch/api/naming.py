@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from dshwatch.errors import UsageError
 from dshwatch.scan.report import Session
-from dshwatch.text import clip, folded
+from dshwatch.text import clip, folded, local_time, project_name
 
 
 class SeveralMatchError(UsageError):
@@ -16,7 +16,11 @@ class SeveralMatchError(UsageError):
         super().__init__(f"{name} matches {len(sessions)} sessions; name one by its id")
         self.sessions = sessions
         for session in sessions[:10]:
-            self.add_note(f"  {session.id}  {clip(session.title or '(no title)', 32)}")
+            where = f"{clip(project_name(session.cwd), 14)}, {local_time(session.updated_at)}"
+            self.add_note(f"  {session.id}")
+            self.add_note(f"    {clip(session.title or '(no title)', 40)} ({where})")
+        if sessions[10:]:
+            self.add_note(f"  and {len(sessions) - 10} older ones")
 
 
 def matching(name: str, sessions: Iterable[Session], loosely: bool) -> list[Session]:

@@ -1,11 +1,13 @@
 """Tells which session a person means, among those in the home and those that only our history knows."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 
 from dshwatch.errors import UsageError
 from dshwatch.history.copies import Copies
 from dshwatch.home.layout import Listing
+from dshwatch.settings import Settings
 
 
 def match_id(wanted: str, ids: Iterable[str]) -> str | None:
@@ -29,3 +31,22 @@ def session_named(name: str, listing: Listing, copies: Copies, others: Iterable[
         return folder.id
     complaint = f"no session {name} in {copies.mirror.settings.home.sessions} or among its copies"
     raise UsageError("; ".join([complaint, *(one.complaint for one in catalogue.damaged)]))
+
+
+def id_to_read(settings: Settings, name: str) -> str:
+    """For commands that only read, which also take a part of an id or words from a title.
+
+    A name that fits no session comes back as it is, since a backup or the audit log may still know it.
+    """
+    from dshwatch.api.diagnosis import Diagnosis
+    from dshwatch.api.naming import SeveralMatchError
+
+    diagnosis = Diagnosis(settings)
+    try:
+        with contextlib.suppress(UsageError):
+            return session_named(name, diagnosis.scanner.listing, Copies(settings))
+        return diagnosis.find([name], loosely=True)[0].id
+    except SeveralMatchError:
+        raise
+    except UsageError:
+        return name

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from dshwatch.api import listing
 from dshwatch.api.diagnosis import Diagnosis
+from dshwatch.api.grouping import main_check
 from dshwatch.api.naming import short_ids
 from dshwatch.cli.output import LABEL, columns, emit, progress_bar, say
 from dshwatch.scan.report import Session
@@ -25,6 +26,8 @@ def _show(session: Session, short_id: str, room: int) -> None:
         size(session.bytes),
     ]
     say("  ".join([*facts, *(name for name, holds in marks.items() if holds)]), LABEL, wrap=False)
+    if check := main_check(session):
+        say(clip(f"{check.code}: {check.message}", room), LABEL, wrap=False)
 
 
 def list_sessions(settings: Settings, args: Namespace) -> int:

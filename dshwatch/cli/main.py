@@ -10,6 +10,7 @@ from argparse import Namespace
 from typing import NoReturn
 
 from dshwatch.cli import parser
+from dshwatch.cli.output import warn
 from dshwatch.errors import DshwatchError, Terminated, explain, own_failure
 from dshwatch.platform import terminal
 from dshwatch.text import printable
@@ -51,7 +52,8 @@ def main(argv: list[str] | None = None) -> int:
         if isinstance(error, OSError) and terminal.reader_left(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        for line in (f"dshwatch: {explain(error)}", *getattr(error, "__notes__", ())):
+        warn(explain(error))
+        for line in getattr(error, "__notes__", ()):
             print(printable(line), file=sys.stderr)
         return error.exit_code if isinstance(error, DshwatchError) else 4
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import time
 from argparse import Namespace
@@ -40,10 +41,10 @@ def columns() -> int:
 
 
 def _wrapped(text: str, room: int) -> Iterator[str]:
-    """Words are never broken, nor is a command at the end, so that they can be copied."""
+    """Words are never broken, nor is a command in backticks or at the end, so that they can be copied."""
     line = ""
     words, found, command = text.partition(", run: ")
-    for word in [*f"{words}, run:".split(" "), command] if found else text.split(" "):
+    for word in re.findall(r"(?:`[^`]{1,200}`|\S)+", words + found) + [command] * bool(found):
         if line and width(f"{line} {word}") > room:
             yield line
             line = ""
@@ -93,8 +94,9 @@ def offer(actions: "Iterable[Action]", args: Namespace) -> None:
 
 
 def warn(text: str) -> None:
+    text = f"dshwatch: {printable(text)}"
     _clear_bars()
-    print(f"dshwatch: {printable(text)}", file=sys.stderr)
+    print("\n".join(_wrapped(text, columns())) if terminal.is_terminal(sys.stderr) else text, file=sys.stderr)
 
 
 def emit(value: Any) -> None:

@@ -11,7 +11,7 @@ Parser = argparse.ArgumentParser
 
 _EPILOG = """\
 first steps:
-  dshwatch                      the same as scan, or a tour if there is no harness
+  dshwatch                      scan, or a tour if there is no harness
   dshwatch scan                 what is broken, and what to type next
   dshwatch panel                the same in your browser, with buttons
   dshwatch service install      keep watching, and keep a copy of every session
@@ -140,7 +140,7 @@ def _add_reading(commands: _Commands) -> None:
         "list",
         "list or search sessions, newest first",
         "listing:list_sessions",
-        _option("--search", "TEXT", "in titles and conversation text, ignoring case"),
+        _option("--search", "TEXT", "this phrase in a title or conversation, ignoring case"),
         _option("--project", "DIR", "in this project folder, or below it"),
         _option("--since", "WHEN", "active since 12h, 3d, yesterday, 2026-12-31", type=_moment),
         _argument(
@@ -230,7 +230,9 @@ def _add_mending(commands: _Commands) -> None:
         "queue taking messages out of the model's sight",
         "mending:hide",
         _ONE,
-        _option("seqs", "SEQ", "a message's number, as `show` and `export` give it", nargs="*", type=int),
+        _option(
+            "seqs", "SEQ", "a message's number, from `show` or `export --format jsonl`", nargs="*", type=int
+        ),
         _option("--from-turn", "N", "every message from this turn on", type=int),
         queues=True,
     )

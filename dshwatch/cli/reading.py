@@ -29,7 +29,9 @@ def _write(settings: Settings, output: str | None, parts: Iterable[str]) -> None
         )
     try:
         file = open(output, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115 (closed below)
-    except (FileExistsError, FileNotFoundError) as error:
+    except FileExistsError as error:
+        raise UsageError(f"{output} exists, and is never overwritten; name a new file") from error
+    except FileNotFoundError as error:
         raise UsageError(f"{output}: {error.strerror}") from error
     try:
         with file:

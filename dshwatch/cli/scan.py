@@ -12,7 +12,7 @@ from dshwatch.scan.report import Report, Session, health_line
 from dshwatch.settings import Settings
 from dshwatch.text import clip, local_time, plural, printable, project_name, width
 
-_DESCRIBED, _NAMED = 3, 4
+_DESCRIBED, _NAMED = 3, 8
 """How many problems get their explanation and some sessions, and how many more a line."""
 
 
@@ -25,20 +25,23 @@ def _session_line(session: Session, short_id: str) -> str:
 def _describe(group: Group, shown: int, ids: dict[str, str], args: Namespace) -> None:
     check, sessions = group.check, group.sessions
     later = ", will not survive an upgrade" if sessions[0].awaits_upgrade else ""
-    say(f"{plural(len(sessions), 'session')}: {check.code}{later}", label=check.severity)
+    heading = f"{plural(len(sessions), 'session')}: {check.code}{later}"
     if not shown:
+        which = group.folder or ("" if sessions[1:] else ids[sessions[0].id])
+        say(heading + f" ({which})" * bool(which), label=check.severity)
         return
+    say(heading, label=check.severity)
     say(check.message if group.alike else check.problem.explanation, LABEL)
     for session in sessions[:shown]:
         say(_session_line(session, ids[session.id]), LABEL, wrap=False)
     if len(sessions) > shown:
-        which = ("--project", group.folder) if group.folder else ("--problem", check.code.value)
-        say(f"and {len(sessions) - shown} more: {invocation(args, 'list', *which)}", LABEL, wrap=False)
+        flags = ("--project", group.folder) if group.folder else ("--problem", check.code.value)
+        say(f"and {len(sessions) - shown} more: {invocation(args, 'list', *flags)}", LABEL, wrap=False)
 
 
 def _render(report: Report, args: Namespace) -> None:
     around, groups = store_problems(report.store), by_problem(report.sessions)
-    for number, checks in enumerate(around[: _DESCRIBED + _NAMED]):
+    for number, checks in enumerate(around[:_NAMED]):
         first = checks[0]
         say(
             f"the store: {first.code}" + (f", in {len(checks)} places" if checks[1:] else ""),
@@ -47,15 +50,15 @@ def _render(report: Report, args: Namespace) -> None:
         if number < _DESCRIBED:
             say(first.message, LABEL)
     described = max(1, _DESCRIBED - len(around))
+    listed = described + max(2, _NAMED - len(around))
     ids = short_ids(report.sessions) if groups else {}
-    for number, group in enumerate(groups[: described + _NAMED]):
+    for number, group in enumerate(groups[:listed]):
         _describe(group, (5 if len(groups) == 1 else 2) if number < described else 0, ids, args)
     if len(groups) > described:
         severities = sorted({group.check.severity for group in groups[described:]})
         command = invocation(args, "list", *(word for one in severities for word in ("--severity", one)))
-        more = len(groups) - described - _NAMED
-        say(f"and {plural(more, 'other problem')}. List them with:" if more > 0 else "List them with:", LABEL)
-        say(command, LABEL, wrap=False)
+        more = sum(len(group.sessions) for group in groups[listed:])
+        say(f"and {more} more: {command}" if more else f"see them: {command}", LABEL, wrap=False)
     if around or groups:
         say()
     say(health_line((one.severity for one in report.sessions), None, store=report.store))
@@ -63,6 +66,7 @@ def _render(report: Report, args: Namespace) -> None:
         say(
             f"{plural(report.deleted, 'session')} can be restored: {invocation(args, 'list', '--deleted')}",
             label="deleted",
+            wrap=False,
         )
     verified = "" if report.verified is None else f", which judged {plural(report.verified, 'log')}"
     say(report.validator + verified, label="validator")

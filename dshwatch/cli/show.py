@@ -7,6 +7,7 @@ from msgspec import to_builtins
 
 from dshwatch.api import actions
 from dshwatch.api.diagnosis import Diagnosis
+from dshwatch.api.grouping import verdict
 from dshwatch.cli.output import LABEL, emit, offer, progress_bar, say
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Check, Session
@@ -36,7 +37,11 @@ def _list_suspects(session: Session, check: Check) -> None:
     from dshwatch.api.hiding import suspects
 
     say()
-    say("These messages may be the cause, the likeliest first:" if check.seqs else "No message stands out.")
+    say(
+        "These messages may be the cause, by number, the likeliest first:"
+        if check.seqs
+        else "No message stands out."
+    )
     for suspect in suspects(session, check.seqs[:_SEQS_SHOWN]):
         say(str(suspect), 2)
 
@@ -44,7 +49,7 @@ def _list_suspects(session: Session, check: Check) -> None:
 def _describe(session: Session, validator: str) -> None:
     marks = {"live": session.live, "subagent": session.subagent, "archived": session.archived}
     remarks = ", ".join(name for name, holds in marks.items() if holds)
-    say(session.title or "(no title)", label="deleted" if session.deleted else session.severity)
+    say(clip(session.title or "(no title)", 200), label="deleted" if session.deleted else session.severity)
     say(session.id + (f" ({remarks})" if remarks else ""), label="id")
     say(session.cwd or "none", label="project", wrap=False)
     say(local_time(session.updated_at), label="last used")
@@ -55,6 +60,9 @@ def _describe(session: Session, validator: str) -> None:
         LABEL,
     )
     say(validator, label="validator")
+    if session.broken:
+        say()
+        say(f"{verdict(session)}.")
     for check in session.checks:
         _explain(check, session)
         if check.code == Code.SESSION_STUCK:

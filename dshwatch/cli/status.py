@@ -24,7 +24,8 @@ def _say_mirror(found: Status, args: Namespace) -> None:
     for remark in filter(None, (mirror.paused and f"paused: {mirror.paused}", mirror.damaged)):
         say(remark, LABEL)
     if found.deleted:
-        say(f"{found.deleted} deleted can be restored: {invocation(args, 'list', '--deleted')}", LABEL)
+        command = invocation(args, "list", "--deleted")
+        say(f"{plural(found.deleted, 'deleted session')} can be restored: {command}", LABEL, wrap=False)
 
 
 def _render(found: Status, settings: Settings, args: Namespace) -> None:
@@ -35,11 +36,13 @@ def _render(found: Status, settings: Settings, args: Namespace) -> None:
 
         for other in other_homes(settings.home.root):
             say(f"there is another, for --home: {other}", LABEL, wrap=False)
-    say(found.store.severity, label="store")
-    for checks in store_problems(found.store)[:3]:
+    problems = store_problems(found.store)
+    with_logs = found.store.severity != "healthy" and not problems
+    say(found.store.severity + "; mending the broken sessions clears that" * with_logs, label="store")
+    for checks in problems[:3]:
         say(f"{checks[0].code}: {checks[0].message}", LABEL)
     daemon, harness, disk = found.daemon, found.harness, found.disk
-    idle = f"not running; `{invocation(args, 'service', 'install')}` starts it"
+    idle = f"not running; to start it, run: {invocation(args, 'service', 'install')}"
     say(f"running (pid {daemon.pid})" if daemon.running else idle, label="daemon")
     if daemon.log:
         say(f"its log: {daemon.log}", LABEL, wrap=False)

@@ -1,6 +1,8 @@
 """What each button would do. The API decides that, and this only asks it and keeps the answer."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec import Struct, field
 
@@ -9,7 +11,6 @@ from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.errors import DshwatchError, UsageError, explain
 from dshwatch.jobs.intents import Job
 from dshwatch.panel.offers import Asked, Button, buttons, label_of
-from dshwatch.settings import Settings
 from dshwatch.text import plural, size
 
 _MOST_PREVIEWS = 10
@@ -38,7 +39,16 @@ class Proposal(Struct):
 
     @property
     def is_possible(self) -> bool:
-        return bool(self.perform) or len(self.jobs) > sum(preview.refused for preview in self.previews)
+        """Nobody is asked to quit the harness for a job that would change nothing."""
+        idle = sum(preview.refused or not preview.files for preview in self.previews)
+        must_end = any(job.id for job in self.jobs) or any(  # or it would stay in the way of the next
+            preview.kind == "undo" and not preview.refused for preview in self.previews
+        )
+        return bool(self.perform) or len(self.jobs) > idle or must_end
+
+    @property
+    def meets_refusal(self) -> bool:
+        return bool(self.obstacles) or any(preview.refused for preview in self.previews)
 
 
 def _names(asked: Asked) -> list[str] | None:
@@ -64,11 +74,11 @@ def _of_request(request: requests.Request) -> Proposal:
     return proposal
 
 
-def _repair(settings: Settings, asked: Asked) -> Proposal:
+def _repair(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     options = asked.options
     return _of_request(
         requests.repair(
-            Diagnosis(settings),
+            diagnosis,
             asked.of or None,
             for_upgrade="for-upgrade" in options,
             ignorable=[options["ignorable"]] if "ignorable" in options else [],
@@ -78,37 +88,37 @@ def _repair(settings: Settings, asked: Asked) -> Proposal:
     )
 
 
-def _salvage(settings: Settings, asked: Asked) -> Proposal:
-    return _of_request(requests.salvage(Diagnosis(settings), asked.of))
+def _salvage(diagnosis: Diagnosis, asked: Asked) -> Proposal:
+    return _of_request(requests.salvage(diagnosis, asked.of))
 
 
-def _hide(settings: Settings, asked: Asked) -> Proposal:
+def _hide(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     name, *seqs = asked.of or [""]
     turn = _number(asked.options["from-turn"]) if "from-turn" in asked.options else None
-    proposal = _of_request(hiding.hide(Diagnosis(settings), name, list(map(_number, seqs)), turn))
+    proposal = _of_request(hiding.hide(diagnosis, name, list(map(_number, seqs)), turn))
     if "turn" in asked.options:
         rest = Asked("hide", [name], {"from-turn": asked.options["turn"]})
         proposal.alternatives.append(Button(label_of(rest), rest))
     return proposal
 
 
-def _restore(settings: Settings, asked: Asked) -> Proposal:
+def _restore(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     force, as_new, names = "force" in asked.options, "as-new" in asked.options, _names(asked)
     if names is None:
-        return Proposal(jobs=going_back.restore_all(settings, force, as_new), destroys=force)
-    jobs = going_back.restore(settings, names[0], asked.options.get("backup"), force, as_new)
+        return Proposal(jobs=going_back.restore_all(diagnosis.settings, force, as_new), destroys=force)
+    jobs = going_back.restore(diagnosis.settings, names[0], asked.options.get("backup"), force, as_new)
     return Proposal(jobs=jobs, destroys=force)
 
 
-def _undo(settings: Settings, asked: Asked) -> Proposal:
+def _undo(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     number, force = _number(asked.of[0]) if asked.of else None, "force" in asked.options
-    return Proposal(jobs=going_back.undo(settings, number, force), destroys=force)
+    return Proposal(jobs=going_back.undo(diagnosis.settings, number, force), destroys=force)
 
 
-def _rebind(settings: Settings, asked: Asked) -> Proposal:
+def _rebind(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     what, old, suggested, *_ = *asked.of, "", "", ""
     if what == "workspaces":
-        return Proposal(jobs=rebind.workspaces(settings))
+        return Proposal(jobs=rebind.workspaces(diagnosis.settings))
     if what == "folder":
         ask = rebind.folder
         question = f"Where is {old} now? Type its whole path." if old else "Which folder should it work in?"
@@ -117,35 +127,40 @@ def _rebind(settings: Settings, asked: Asked) -> Proposal:
     typed = asked.options.get("answer", "" if suggested == _TO_FILL_IN else suggested)
     answer = typed.strip().strip('"')  # file managers copy a path with quotes around it
     proposal = Proposal(question=question, answer=answer)
+    if answer and what == "folder" and not os.path.isabs(os.path.expanduser(answer)):
+        proposal.obstacles.append(
+            f"that is no whole path; one looks like {os.path.join(Path.home(), 'project')}"
+        )
+        return proposal
     try:
-        proposal.jobs = ask(settings, old, answer) if answer else []
+        proposal.jobs = ask(diagnosis.settings, old, answer) if answer else []
     except UsageError as error:
         proposal.obstacles.append(explain(error))
     return proposal
 
 
-def _reclaim(settings: Settings, _: Asked) -> Proposal:
-    return Proposal(jobs=cache.reclaim(settings))
+def _reclaim(diagnosis: Diagnosis, _: Asked) -> Proposal:
+    return Proposal(jobs=cache.reclaim(diagnosis.settings))
 
 
-def _run_pending(settings: Settings, _: Asked) -> Proposal:
-    return Proposal(jobs=running.list_jobs(settings))
+def _run_pending(diagnosis: Diagnosis, _: Asked) -> Proposal:
+    return Proposal(jobs=running.list_jobs(diagnosis.settings))
 
 
-def _dismiss(settings: Settings, asked: Asked) -> Proposal:
+def _dismiss(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     def perform() -> Outcome:
-        history.dismiss(settings, asked.of)
+        history.dismiss(diagnosis.settings, asked.of)
         return Outcome(["The loss is accepted."])
 
     effects = [
         "It ends the warning about what this session has lost. The session stays as it is.",
-        f"The mirror keeps its copy for {settings.config.mirror.keep_days:g} days after the loss.",
+        f"The mirror keeps its copy for {diagnosis.settings.config.mirror.keep_days:g} days after the loss.",
     ]
     return Proposal(perform=perform, effects=effects)
 
 
-def _checkpoint(settings: Settings, asked: Asked) -> Proposal:
-    diagnosis, names = Diagnosis(settings), _names(asked)
+def _checkpoint(diagnosis: Diagnosis, asked: Asked) -> Proposal:
+    names = _names(asked)
     sessions = (
         diagnosis.find(names) if names else [one for one in diagnosis.report().sessions if not one.broken]
     )
@@ -162,12 +177,12 @@ def _checkpoint(settings: Settings, asked: Asked) -> Proposal:
     return Proposal(perform=perform, effects=[effect]) if sessions else Proposal()
 
 
-def _clear(settings: Settings, asked: Asked) -> Proposal:
+def _clear(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     days = _number(asked.options["days"]) if "days" in asked.options else None
-    chosen = history.clearable(settings, asked.of, None if days is None else days * 86400)
+    chosen = history.clearable(diagnosis.settings, asked.of, None if days is None else days * 86400)
 
     def perform() -> Outcome:
-        return Outcome([f"{plural(len(history.clear(settings, chosen)), 'backup')} deleted."])
+        return Outcome([f"{plural(len(history.clear(diagnosis.settings, chosen)), 'backup')} deleted."])
 
     effects = [
         f"It deletes {plural(len(chosen.folders), 'backup')} for good, which frees {size(chosen.bytes)}.",
@@ -177,7 +192,7 @@ def _clear(settings: Settings, asked: Asked) -> Proposal:
     return Proposal(perform=perform, effects=effects, destroys=True) if chosen.folders else Proposal()
 
 
-VERBS: dict[str, Callable[[Settings, Asked], Proposal]] = {
+VERBS: dict[str, Callable[[Diagnosis, Asked], Proposal]] = {
     "repair": _repair,
     "salvage": _salvage,
     "hide": _hide,
@@ -194,22 +209,22 @@ _OTHER_WAYS = {"restore": ("as-new", "force"), "undo": ("force",)}
 """The options that may get a refused operation through."""
 
 
-def _tried(settings: Settings, asked: Asked) -> Proposal:
+def _tried(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     try:
-        proposal = VERBS[asked.verb](settings, asked)
+        proposal = VERBS[asked.verb](diagnosis, asked)
     except DshwatchError as error:
         proposal = Proposal(obstacles=[explain(error)])
     proposal.title = label_of(asked)
-    proposal.previews = list(running.preview(settings, proposal.jobs[:_MOST_PREVIEWS]))
+    proposal.previews = list(running.preview(diagnosis.settings, proposal.jobs[:_MOST_PREVIEWS]))
     return proposal
 
 
-def propose(settings: Settings, asked: Asked) -> Proposal:
+def propose(diagnosis: Diagnosis, asked: Asked) -> Proposal:
     """It changes nothing."""
-    proposal = _tried(settings, asked)
-    if proposal.obstacles or any(preview.refused for preview in proposal.previews):
+    proposal = _tried(diagnosis, asked)
+    if proposal.meets_refusal:
         for option in _OTHER_WAYS.get(asked.verb, ()):
             other = Asked(asked.verb, asked.of, asked.options | {option: "yes"})
-            if option not in asked.options and _tried(settings, other).is_possible:
+            if option not in asked.options and not _tried(diagnosis, other).meets_refusal:
                 proposal.alternatives.append(Button(label_of(other), other))
     return proposal

@@ -1,8 +1,9 @@
 """How the pages spell times, names and states."""
 
+import re
 from datetime import date, datetime
 
-from dshwatch.scan.report import Report, Session
+from dshwatch.scan.report import Report
 from dshwatch.text import plural
 
 _DAYS = {0: "Today", 1: "Yesterday"}
@@ -24,12 +25,10 @@ PURPOSES = {
     "run-pending": "It runs every job that is waiting.",
 }
 """By verb, what its jobs are for."""
-_VERDICTS = {
-    "healthy": "Nothing needs to be done",
-    "warning": "This needs a look",
-    "repairable": "This can be repaired, and nothing will be lost",
-    "blocked": "This is broken, and a repair alone cannot mend it",
-}
+
+
+_FLAGS = re.compile(r"(?<=\s)--(force|as-new)\b")
+_FLAG_NAMES = {"force": "forcing it", "as-new": "restoring it as a new session"}
 
 
 def _local(iso: str | None) -> datetime | None:
@@ -56,7 +55,9 @@ def sentence(text: str) -> str:
 
 
 def full_sentence(text: str) -> str:
-    return sentence(text) + "." * text[-1:].isalnum()
+    """The page has buttons where the command line has flags."""
+    text = _FLAGS.sub(lambda flag: _FLAG_NAMES[flag[1]], text)
+    return sentence(text) + "." * (text[-1:].isalnum() or text.endswith((")", "`")))
 
 
 def addressable(text: str) -> str:
@@ -66,14 +67,6 @@ def addressable(text: str) -> str:
 
 def copy_name(kind: str) -> str:
     return _COPIES.get(kind, f"Backup before {kind}")
-
-
-def verdict(session: Session) -> str:
-    if session.deleted:
-        return "This session was deleted, and can be brought back"
-    if session.awaits_upgrade:
-        return "This opens today, but will not survive an upgrade of the harness"
-    return _VERDICTS[session.severity]
 
 
 def headline(report: Report, counts: dict[str, int]) -> tuple[str, str]:

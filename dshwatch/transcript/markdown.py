@@ -36,7 +36,8 @@ def _paragraphs(shown: Shown) -> Iterator[str]:
         yield f"> {text}" if entry.kind == "note" else f"> **{text}**"
         return
     if shown.speaker:
-        yield "## " + " · ".join(filter(None, (shown.speaker, local_time(entry.time))))
+        turn = f"turn {entry.turn}" if entry.kind == "user" and entry.turn else ""
+        yield "## " + " · ".join(filter(None, (shown.speaker, local_time(entry.time), turn)))
     if entry.label:
         body = (
             _attachment(part) if part.kind == "attachment" else prose.fenced(part.text)

@@ -7,6 +7,7 @@ from flask import Blueprint, abort, redirect, request, url_for
 from werkzeug.wrappers import Response as AnyResponse
 
 from dshwatch.api import running
+from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.errors import UsageError
 from dshwatch.panel import proposals
 from dshwatch.panel.context import own_address, page, panel, stamp
@@ -23,7 +24,10 @@ def propose(verb: str) -> str:
         abort(404)
     shared, ticket = panel(), ""
     asked = Asked(verb, request.args.getlist("of"), {k: v for k, v in request.args.items() if k != "of"})
-    proposal, back = proposals.propose(shared.settings, asked), own_address(request.referrer)
+    # Repairs are planned afresh when they run, so the look that offered them all may also choose them.
+    mends_all = verb == "repair" and not asked.of
+    diagnosis = shared.looks.current().diagnosis if mends_all else Diagnosis(shared.settings)
+    proposal, back = proposals.propose(diagnosis, asked), own_address(request.referrer)
     if proposal.is_possible:
         shared.proposals[ticket := secrets.token_hex(8)] = proposal, back
         if len(shared.proposals) > _MOST_PROPOSALS:

@@ -9,10 +9,11 @@ from typing import Any, cast
 from flask import Blueprint, Response, abort, request, url_for
 from msgspec import Struct, field
 
-from dshwatch.api import actions, history, reading, running
+from dshwatch.api import actions, grouping, history, reading, running
+from dshwatch.api.naming import SeveralMatchError
 from dshwatch.errors import DshwatchError, explain
-from dshwatch.panel import offers, wording
-from dshwatch.panel.context import name_of, page, page_number, panel
+from dshwatch.panel import offers
+from dshwatch.panel.context import address_of, name_of, page, page_number, panel
 from dshwatch.panel.looks import Look
 from dshwatch.platform.files import stamp_of
 from dshwatch.scan.report import Check, Session
@@ -22,7 +23,7 @@ from dshwatch.transcript.pages import Pages
 
 pages = Blueprint("session", __name__)
 
-_CONVERSATIONS_KEPT, _MOST_LISTED = 3, 8
+_CONVERSATIONS_KEPT, _MOST_LISTED, _MOST_MATCHES = 3, 8, 40
 
 
 class Marked(Struct):
@@ -107,7 +108,12 @@ def _conversation(look: Look, session: Session, suspects: list[int]) -> dict[str
 
 @pages.get("/session")
 def session() -> str:
-    look, session = _find()
+    try:
+        look, session = _find()
+    except SeveralMatchError as error:
+        look = panel().looks.current()
+        matches = [(one, address_of(one, look)) for one in error.sessions[:_MOST_MATCHES]]
+        return page("matches.html", look=look, matches=matches, total=len(error.sessions))
     settings, name = panel().settings, name_of(session, look)
     suspects = next((check.seqs for check in session.checks if check.problem.event == "stuck"), [])
     jobs = [job for job in running.list_jobs(settings, False) if job.session == session.id]
@@ -117,7 +123,7 @@ def session() -> str:
         look=look,
         session=session,
         name=name,
-        verdict=wording.verdict(session),
+        verdict=grouping.verdict(session),
         plan=list(dict.fromkeys(step.action for step in session.repair_plans)),
         buttons=offers.buttons(actions.for_session(session)),
         suspects=suspects,
