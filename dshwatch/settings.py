@@ -1,5 +1,6 @@
 """The settings that follow from the config file, the environment and the flags."""
 
+import atexit
 import os
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from dshwatch.config import Config, ValidatorConfig, read_config
 from dshwatch.errors import UsageError
 from dshwatch.home.layout import Home
 from dshwatch.home.roots import find_roots
-from dshwatch.platform import folders, shell
+from dshwatch.platform import files, folders, shell
 from dshwatch.state import state_folder
 
 if TYPE_CHECKING:
@@ -64,6 +65,14 @@ class Settings(Struct, frozen=True):
         from dshwatch.platform.autostart import Service
 
         return platform.current.autostart(Service(self.state.name, self.state))
+
+    def remedy(self, error: PermissionError) -> str:
+        """The command that gets back a file of the home or of our state, as after `sudo`, or nothing."""
+        denied = Path(os.path.abspath(os.fsdecode(error.filename or os.sep)))
+        for root in (self.home.root, self.home.sessions, self.state.parent):
+            if denied.is_relative_to(root) and os.path.isdir(root):
+                return files.fix_access_command(root, [str(denied)])
+        return ""
 
     def require_known(self) -> None:
         """For commands on our own state, which outlives the home."""
@@ -128,6 +137,7 @@ def load_settings(
     find_home: bool = True,
 ) -> Settings:
     """Without `find_home`, as for a command that needs none, a home that is not named is ~/.dsh."""
+    atexit.register(platform.current.give_back, folders.state())  # on macOS, sudo keeps $HOME
     path = Path(config_file).expanduser() if config_file else folders.config_file()
     config = read_config(path, required=bool(config_file))
     validator = ValidatorConfig(config.validator.enabled and not no_validator, dsh or config.validator.dsh)

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from dshwatch import platform
 from dshwatch.errors import HarnessRunningError
 from dshwatch.home.activity import Activity
 from dshwatch.home.guard import Guard
@@ -162,3 +163,26 @@ def test_any_text_can_be_printed_under_a_legacy_code_page():
     with python(script, env=os.environ | {"PYTHONIOENCODING": "cp1252"}) as child:
         printed = child.stdout.read().decode().strip()
     assert printed == ("会话 \\ud800" if sys.platform == "win32" else "\\u4f1a\\u8bdd \\ud800")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no sudo")
+def test_what_root_made_in_a_users_state_is_given_back_but_no_link_is_followed(tmp_path, monkeypatch):
+    state = files.private_folder(tmp_path / ".local/state/dshwatch/home")
+    for path in (state / "jobs.db", tmp_path / "other", tmp_path / "hard"):
+        path.touch()
+    (state / "link").symlink_to(tmp_path)
+    os.link(tmp_path / "hard", state / "hard")
+    real_stat, given = os.stat, set()
+
+    def as_after_sudo(path, **options):
+        found = list(real_stat(path, **options))
+        return os.stat_result([*found[:4], 1000 * (found[1] == real_stat(tmp_path).st_ino), *found[5:]])
+
+    def chown(path, user, group, **options):
+        given.add((real_stat(path, **options).st_ino, user))
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name, stand_in in (("stat", as_after_sudo), ("chown", chown), ("geteuid", lambda: 0)):
+        monkeypatch.setattr(os, name, stand_in)
+    platform.current.give_back(state.parent)
+    assert given == {(path.stat().st_ino, 1000) for path in (state / "jobs.db", state, *state.parents[:3])}

@@ -64,11 +64,11 @@ class Config(_Section, frozen=True):
 
 
 def read_config(path: Path, required: bool) -> Config:
-    if not required and not path.exists():
-        return Config()
-    from dshwatch.config.parsing import parse
-
     try:
+        if not required and not path.exists():
+            return Config()
+        from dshwatch.config.parsing import parse
+
         return parse(path.read_text("utf-8-sig"), Config)
     except OSError as error:
         raise UsageError(explain(error)) from error

@@ -56,6 +56,8 @@ class System(ABC):
     """Whether a session's lock depends on how its path is spelt."""
     has_prompt_file_events = True
     """Whether every append is reported at once."""
+    rest_seconds = 0.0
+    """How long to leave alone a file that the harness has just replaced, if reading would hinder the next."""
     watches_folders_cheaply = False
     """Whether a folder can be watched without hearing of all that happens below it."""
 
@@ -89,6 +91,10 @@ class System(ABC):
 
     @abstractmethod
     def copy_owner(self, path: Path, owner: os.stat_result) -> None: ...
+
+    def give_back(self, folder: Path) -> None:
+        """Undo what running under `sudo` has done to a folder of ours, which its user must still reach."""
+        return
 
     @abstractmethod
     def can_access(self, path: str, write: bool, folder: bool) -> bool: ...

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -58,6 +59,26 @@ class Posix(System):
     def copy_owner(self, path: Path, owner: os.stat_result) -> None:
         if os.geteuid() == 0:
             os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+    def give_back(self, folder: Path) -> None:
+        if os.geteuid():
+            return
+        with contextlib.suppress(OSError):
+            folder, user = folder.resolve(), Path.home().resolve()
+            if not (owner := user.stat()).st_uid or not folder.is_relative_to(user):
+                return
+
+            def give(name: str | Path, inside: int | None = None) -> None:
+                found = os.stat(name, dir_fd=inside, follow_symlinks=False)
+                if not found.st_uid and (stat.S_ISDIR(found.st_mode) or found.st_nlink == 1):
+                    os.chown(name, owner.st_uid, owner.st_gid, dir_fd=inside, follow_symlinks=False)
+
+            for above in folder.relative_to(user).parents:
+                give(user / above)
+            for _, _, names, descriptor in os.fwalk(folder):
+                for name in (".", *names):
+                    with contextlib.suppress(FileNotFoundError):
+                        give(name, descriptor)
 
     def can_access(self, path: str, write: bool, folder: bool) -> bool:
         mode = os.R_OK | (os.W_OK if write else 0) | (os.X_OK if folder else 0)

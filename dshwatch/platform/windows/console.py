@@ -63,7 +63,8 @@ def _callers() -> list[str]:
     """The programs above us, nearest first, without the launchers that only pass our arguments on."""
     import psutil
 
-    names, ours = [], sys.argv[1:] or sys.orig_argv[-1:]
+    names: list[str] = []
+    ours = sys.argv[1:] or sys.orig_argv[-1:]
     with contextlib.suppress(psutil.Error, OSError):
         for parent in psutil.Process().parents():
             name = parent.name().lower()
