@@ -86,10 +86,10 @@ def test_after_a_hide_only_later_refusals_count_and_the_next_suspect_comes_first
     first, second = (refused_turn(c, message=f"Refused, request {n}f3a").asked for n in (1, 2))
     hide(c, first)
     assert refusal_of(c) is None
-    third = refused_turn(c, message="Refused, request 77b").asked
+    third = refused_turn(c, "a long prompt " * 9, message="Refused, request 77b").asked
     refusal = refusal_of(c)
     assert refusal.is_stuck() and len(refusal.ends) == 1
-    assert (refusal.suspects[0], set(refusal.suspects)) == (reply, {reply, second, third})
+    assert refusal.suspects == [reply, second, third]
     hide(c, reply)
     assert not refusal_of(refused_turn(c, message="Something else")).is_stuck()
 

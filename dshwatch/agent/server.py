@@ -29,7 +29,8 @@ def _plain(value: Any) -> dict[str, Any]:
 
 def _summary(session: Session) -> dict[str, Any]:
     codes = list(dict.fromkeys(check.code for check in session.checks))
-    return {"id": session.id, "severity": session.severity, "live": session.live, "codes": codes}
+    summary = {"id": session.id, "severity": session.severity, "live": session.live, "codes": codes}
+    return summary | {"nextStep": _steps(actions.for_session(session))["nextStep"]}
 
 
 def _steps(offered: list[actions.Action]) -> dict[str, Any]:

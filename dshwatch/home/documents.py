@@ -1,11 +1,15 @@
 """Reads a JSON file of the harness's that an editor or a crash has left a mark on."""
 
 import json
+import re
 from typing import Any
 
 from msgspec import Struct
 
 from dshwatch import jsontext
+
+_MORE_CONTENT = re.compile(r'"\s*:|\A[\s\]}]*,\s*"')
+"""After the end, it may mean that a brace is out of place. The last bytes of a longer old version do not."""
 
 
 class Document(Struct):
@@ -30,7 +34,7 @@ def read_document(data: bytes) -> Document | None:
         value = jsontext.loads(clean)
     except (ValueError, RecursionError):
         return None
-    if '"' in rest:  # more members follow, so it is a brace that is out of place
+    if _MORE_CONTENT.search(rest) and rest != text[:end].strip():
         return None
     marks = {"utf-8": [], "utf-8-sig": ["it starts with a byte order mark"]}.get(
         encoding, ["it is not in UTF-8"]

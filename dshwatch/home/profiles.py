@@ -121,7 +121,7 @@ def read_config_file(path: Path) -> bytes | None:
 
 
 def _bare(data: bytes) -> bytes:
-    return re.sub(rb"#.*|\s", b"", data)
+    return re.sub(rb"#[^\r\n]*|\s", b"", data)
 
 
 @functools.lru_cache(maxsize=32)

@@ -53,7 +53,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     @property
     def error(self) -> str:
         """What the harness says."""
-        return self.problem.error if self.quote is None else self.quote
+        return self.problem.error.partition(" / ")[0] if self.quote is None else self.quote
 
     @property
     def shows_on_load(self) -> bool:

@@ -11,7 +11,7 @@ OF_SESSIONS = [
         "fault",
         _ALL,
         "An image that the model is still shown is gone or damaged, so every request fails.",
-        "Attachment object is missing. / DeepSeek Messages transport failed",
+        "DeepSeek Messages transport failed / Attachment object is missing.",
         "Put the image back from the mirror.",
         shows_on_load=False,
     ),

@@ -4,6 +4,8 @@ from dshwatch.problems.codes import Code
 from dshwatch.problems.problem import Problem
 
 _STORE = "store"
+OTHER_VERSION = "but its header identifies v"
+AFTER_JSON, CUT_JSON = "Unexpected non-whitespace character after JSON", "Unexpected end of JSON input"
 
 OF_STORES = [
     Problem(
@@ -33,7 +35,7 @@ OF_STORES = [
         "fault",
         _STORE,
         "The session is in two folders, so it does not open, and the list of sessions may stay empty.",
-        "duplicate JSONL session id appears in multiple project directories",
+        "duplicate JSONL session id / appears in multiple project directories",
         "Keep the copy that contains the other, and quarantine the rest.",
         placement=True,
         breaks_listing=True,
@@ -44,7 +46,7 @@ OF_STORES = [
         "fault",
         _STORE,
         "A log's folder or file was moved or renamed, which breaks the list of sessions.",
-        "header id and cwd identify / filename identifies vN, but its header identifies vM",
+        f"and cwd identify / does not match header id / {OTHER_VERSION}",
         "Move the log to where the harness expects it.",
         placement=True,
         breaks_listing=True,
@@ -110,7 +112,7 @@ OF_STORES = [
         "fault",
         _STORE,
         "A profile's package.json cannot be read, so the harness does not start with that profile.",
-        "is not valid JSON / Unexpected non-whitespace character after JSON / Unexpected end of JSON input",
+        f"is not valid JSON / {AFTER_JSON} / {CUT_JSON}",
         "Remove the byte order mark or the stray last bytes, and save it as UTF-8.",
         shows_on_load=False,
     ),

@@ -14,7 +14,7 @@ class Problem(Struct, frozen=True):
     formats: str
     explanation: str
     error: str = ""
-    """What the harness shows, with " / " between alternatives. A variant says which one."""
+    """What the harness shows, with " / " between alternatives. A finding quotes the first, or its own."""
     repair: str = ""
     """What the lossless repair does, if there is one."""
     upgrade_only: bool = False

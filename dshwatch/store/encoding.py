@@ -47,6 +47,11 @@ def review_encoding(home: Home, listing: Listing, convert: bool = False) -> Enco
         for other, profile in settings.other_roots.items()
         if settings.configured and holds_anything(other)
     ]
+    usual = home.root / "sessions"
+    if settings.configured and not holds_anything(root) and holds_anything(usual):
+        unclear.append(
+            f"it names {root}, which is empty, so the harness does not see the sessions in {usual}"
+        )
     checks = [store_check(Code.SETTINGS_UNCLEAR, "warning", home.root, reason) for reason in unclear]
     if settings.sqlite:
         checks.append(store_check(Code.LOGS_STALE, "warning", root))

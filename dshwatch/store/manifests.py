@@ -7,6 +7,7 @@ from dshwatch.home.documents import read_document
 from dshwatch.home.layout import Home
 from dshwatch.home.profiles import MANIFEST_NAME, profile_names, read_config_file
 from dshwatch.problems.codes import Code
+from dshwatch.problems.of_stores import AFTER_JSON, CUT_JSON
 from dshwatch.scan.report import Check
 from dshwatch.store.checks import store_check
 
@@ -30,10 +31,11 @@ def review_manifests(home: Home) -> tuple[list[Check], dict[Path, bytes]]:
             detail = (
                 "it is not a JSON object. Correct it, or move it away to have a shipped profile made anew"
             )
-            checks.append(store_check(Code.PROFILE_INVALID, "blocked", path, detail))
+            quote = "" if data.strip() else CUT_JSON
+            checks.append(store_check(Code.PROFILE_INVALID, "blocked", path, detail, quote=quote))
         elif document.complaints:
-            checks.append(
-                store_check(Code.PROFILE_INVALID, "repairable", path, "; ".join(document.complaints))
-            )
+            quote = AFTER_JSON if data.startswith(document.text.rstrip()) else None
+            detail = "; ".join(document.complaints)
+            checks.append(store_check(Code.PROFILE_INVALID, "repairable", path, detail, quote=quote))
             mended[path] = document.text
     return checks, mended

@@ -19,6 +19,7 @@ from dshwatch.home.layout import (
 )
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
+from dshwatch.problems.of_stores import OTHER_VERSION
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.report import Check, Severity
 from dshwatch.store.checks import store_check
@@ -102,7 +103,7 @@ class _Planner:
         )
         if not renamed or not cwd or os.path.isdir(cwd):
             return []
-        return ["rebind", "folder", cwd, self._folder_named_by(key) or "NEW-FOLDER"]
+        return ["rebind", "folder", cwd, self._folder_named_by(key) or "NEW"]
 
     def _rearrange(self, plan: _Plan) -> None:
         keeper, target = plan.choice.keeper, os.path.dirname(plan.place)
@@ -166,7 +167,9 @@ def _checks_of(plan: _Plan) -> list[Check]:
             detail += "; read each with `export PATH`, and choose one with --keep"
         if problem:
             severity: Severity = "blocked" if choice.obstacle else "repairable"
-            checks.append(store_check(problem, severity, copy.link or copy.path, detail, fix))
+            misnamed = problem == Code.SESSION_ID_MISMATCH and generation(copy.path) != copy.outcome.format
+            quote = OTHER_VERSION if misnamed else None
+            checks.append(store_check(problem, severity, copy.link or copy.path, detail, fix, quote))
     return checks
 
 

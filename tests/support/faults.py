@@ -434,6 +434,19 @@ def one_row_has_a_wrong_seq(c):
     c.turn().find("tool/call", -1)["seq"] = 1
 
 
+@fault("seq-gap")
+def first_row_has_a_wrong_seq(c):
+    c.turn().rows[1]["seq"] = 2
+
+
+@fault("seq-gap")
+def title_has_a_seq_not_yet_reached(c):
+    c.turn().add("session/title", {"title": "Mine", "messageSeqs": [], "source": {"kind": "user"}})[
+        "seq"
+    ] += 3
+    c.turn()
+
+
 @fault("row-unreadable")
 def stray_output_between_rows(c):
     c.turn().rows.insert(-3, b"(node:42) Warning: something\n")

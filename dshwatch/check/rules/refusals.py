@@ -140,15 +140,13 @@ class Refusals(Rules):
         self._too_long = reason.error.code == _TOO_LONG or reason.error.status == 413
 
     def _rank(self, at: int) -> tuple[int, bool, int, int]:
+        """Of the prompts typed after the first refusal, the earliest is likeliest to say the same again."""
         one = self._unsent[at]
         if self._too_long and one.size >= _LARGE:
             return 0, False, 0, -one.size
-        return (
-            1 if one.flawed else 2 if one.size >= _OVERSIZED else 3,
-            at >= self._first_held,
-            one.kind,
-            -one.size,
-        )
+        later = at >= self._first_held
+        flaw = 1 if one.flawed else 2 if one.size >= _OVERSIZED else 3
+        return flaw, later, one.kind, at if later else -one.size
 
     def describe(self, outcome: Outcome) -> None:
         self.drop_bodies()

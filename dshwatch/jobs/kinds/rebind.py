@@ -1,10 +1,9 @@
 """Prepares pointing sessions at a moved project folder, at another preset, or at their workspaces."""
 
 import os
-import shutil
 import stat
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
@@ -25,7 +24,7 @@ from dshwatch.jobs.intents import Rebind
 from dshwatch.jobs.rewriting import UNREADABLE, rewrite
 from dshwatch.jobs.work import Work
 from dshwatch.logs.follow import check_file
-from dshwatch.platform.files import private_folder, stamp_of
+from dshwatch.platform.files import private_folder, replace, stamp_of
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.edits.rebind import Rebinding, Relocation, of_folder, of_preset
 from dshwatch.scan.scanner import Scanner
@@ -33,6 +32,9 @@ from dshwatch.store.sidebar import Sidebar
 from dshwatch.store.twins import is_hidden
 from dshwatch.store.workspaces import judge
 from dshwatch.text import plural
+
+Advance = Callable[[float], None]
+Sessions = Iterable[tuple[Folder, Outcome]]
 
 
 class _Rebinder:
@@ -83,7 +85,7 @@ class _Rebinder:
             elif generation(path) not in TRAITS or not self._rewrites_older(path, content):
                 if target == folder.path:
                     continue
-                shutil.copyfile(path, content)
+                replace(content, Path(path))
             destination = target + path.removeprefix(folder.path)
             mode = stat.S_IMODE(os.stat(path).st_mode)
             arriving.append(
@@ -114,16 +116,19 @@ class _Rebinder:
         return Work(summary, companions + self._changes, details=details, incomplete=bool(left))
 
 
-def _sessions(scanner: Scanner) -> list[tuple[Folder, Outcome]]:
-    return [(folder, scanner.entries[folder.log].outcome) for folder in scanner.listing.folders.values()]
+def _sessions(scanner: Scanner, advance: Advance) -> Iterator[tuple[Folder, Outcome]]:
+    folders = scanner.listing.folders.values()
+    for number, folder in enumerate(folders):
+        advance(number / len(folders))
+        yield folder, scanner.entries[folder.log].outcome
 
 
-def _rebind_folder(job: Rebind, scanner: Scanner, scratch: Path) -> Work:
+def _rebind_folder(job: Rebind, scanner: Scanner, sessions: Sessions, scratch: Path) -> Work:
     if not os.path.isdir(job.new):
         raise RefusedError(f"{job.new} is not a folder")
     home, relocate = scanner.home, _relocation(job)
     rebinder = _Rebinder(scanner, of_folder(relocate), scratch)
-    for folder, outcome in _sessions(scanner):
+    for folder, outcome in sessions:
         if not outcome.id or outcome.format not in TRAITS:  # only its place tells which project it is of
             if os.path.basename(os.path.dirname(folder.path)) == project_key(job.old or None):
                 rebinder.take(folder, outcome)
@@ -155,9 +160,9 @@ def _relocation(job: Rebind) -> Callable[[object], str | None]:
     return lambda path: next(filter(None, (one(path) for one in spellings)), None)
 
 
-def _rebind_preset(job: Rebind, scanner: Scanner, scratch: Path) -> Work:
+def _rebind_preset(job: Rebind, scanner: Scanner, sessions: Sessions, scratch: Path) -> Work:
     rebinder = _Rebinder(scanner, of_preset(job.old, job.new), scratch)
-    for folder, outcome in _sessions(scanner):
+    for folder, outcome in sessions:
         if outcome.preset == job.old:
             rebinder.take(folder, outcome)
     if not rebinder.rebound and not rebinder.left:
@@ -166,7 +171,7 @@ def _rebind_preset(job: Rebind, scanner: Scanner, scratch: Path) -> Work:
     return rebinder.work(summary, reset_records(scanner.home, rebinder.rebound))
 
 
-def _rebind_workspaces(scanner: Scanner) -> Work:
+def _rebind_workspaces(scanner: Scanner, sessions: Sessions) -> Work:
     home, grouped = scanner.home, []
     if not home.workspaces.is_file():
         return Work("there is no workspace.json, so the harness groups every session when it next starts")
@@ -175,7 +180,7 @@ def _rebind_workspaces(scanner: Scanner) -> Work:
         raise RefusedError(f"{home.workspaces} is damaged; run `repair --all` first")
     if not verdict.familiar:
         raise RefusedError(f"{home.workspaces} is of a version that this dshwatch does not know")
-    outcomes = [outcome for _, outcome in _sessions(scanner) if not is_hidden(outcome)]
+    outcomes = [outcome for _, outcome in sessions if not is_hidden(outcome)]
 
     def group(sidebar: Sidebar) -> bool:
         grouped.extend(sidebar.group(outcomes))
@@ -196,9 +201,10 @@ def _rebind_workspaces(scanner: Scanner) -> Work:
     return Work(message, changes, details=grouped)
 
 
-def prepare(job: Rebind, scanner: Scanner, scratch: Path) -> Work:
+def prepare(job: Rebind, scanner: Scanner, scratch: Path, advance: Advance = lambda _: None) -> Work:
     scanner = Scanner(scanner.settings, scanner.index)
     scanner.refresh()
+    sessions = _sessions(scanner, advance)
     if job.what == "workspaces":
-        return _rebind_workspaces(scanner)
-    return (_rebind_folder if job.what == "folder" else _rebind_preset)(job, scanner, scratch)
+        return _rebind_workspaces(scanner, sessions)
+    return (_rebind_folder if job.what == "folder" else _rebind_preset)(job, scanner, sessions, scratch)

@@ -1,7 +1,6 @@
 """Prepares the job that puts logs in their places, and mends the files around them."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +18,7 @@ from dshwatch.jobs.work import Work
 from dshwatch.logs.compare import compare
 from dshwatch.logs.read import source_of
 from dshwatch.logs.write import write_log
-from dshwatch.platform.files import private_folder, stamp_of
+from dshwatch.platform.files import private_folder, replace, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.edits.rebind import of_family
@@ -66,7 +65,7 @@ class _Preparation:
                 _convert(source, content)
                 converted += 1
             else:
-                shutil.copyfile(source, content)
+                replace(content, Path(source))
             mode = stat.S_IMODE(os.stat(source).st_mode)
             self.work.changes.append(Change(Path(destination), content, stamp_of(destination), mode))
             self.work.details.append(f"{source} goes to {destination}")

@@ -7,7 +7,7 @@ from dshwatch.formats.lines import Line
 from dshwatch.problems.codes import Code
 from dshwatch.repair.engine.case import Case
 from dshwatch.repair.engine.roles import Role, role_of
-from dshwatch.repair.engine.writers import runs
+from dshwatch.repair.engine.writers import Run, runs
 
 _CODE = Code.SEQ_GAP
 _REORDER_WINDOW = 1000
@@ -15,7 +15,7 @@ _REORDER_WINDOW = 1000
 
 def _misnumbered(_: Iterable[Line], case: Case) -> dict[int, int]:
     """By line number, the seq that the rows on both sides leave for a row that has another."""
-    found = case.survey(runs).all
+    found = [Run(0, -1, 0), *case.survey(runs).all]
     taken = {run.seq for run in found}
     reached = accumulate((run.end for run in found), max)
     return {
@@ -31,11 +31,18 @@ def has_misnumbered(case: Case) -> bool:
 
 
 def restore_seqs(lines: Iterable[Line], case: Case) -> Iterator[Line]:
-    """Not for a row that could be an old one again, or another writer's: then the right row is missing."""
-    places, previous = case.survey(_misnumbered), Line(b"")
+    """Not for a row that could be an old one again, or another writer's: then the right row is missing.
+
+    Those have a seq that the log has passed. Before the first turn, no message is at stake either way.
+    """
+    places, previous, begun = case.survey(_misnumbered), Line(b""), False
     for line in lines:
+        begun |= line.type == "turn/start"
         own = line.number in places and (
-            line.type == "step/end" or role_of(line, case.version) in (Role.MESSAGE, Role.WORK)
+            not begun
+            or (line.seq or 0) > places[line.number]
+            or line.type == "step/end"
+            or role_of(line, case.version) in (Role.MESSAGE, Role.WORK)
         )
         if own and line.time >= previous.time and line.data != previous.data:
             line.edit(_CODE)["seq0" if "seq0" in line.row else "seq"] = places[line.number]
