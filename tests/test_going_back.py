@@ -187,7 +187,8 @@ def test_a_loss_without_a_copy_is_not_restored_and_can_be_dismissed(user):
     user.write(Conversation("a", 4).turn().turn().turn())
     user.run("dismiss", "a", expect=2)
     user.write(Conversation("a", 4).turn())
-    for words in (["a"], ["--all"]):
+    mirror_now(user)
+    for words in (["a"], ["a", "--as-new"], ["--all"]):
         user.run("restore", *words, "--now", expect=4)
     assert user.json("dismiss", "--all", expect=0)["dismissed"] == ["a"]
     assert user.sessions()["a"]["severity"] == "healthy"
@@ -361,3 +362,12 @@ def test_undoing_a_move_of_two_formats_takes_force_only_for_what_was_said_since(
         grow(conversation, path)
     user.run("undo", "--now", expect=4 if said else 0)
     assert (user.files() == before) != said
+
+
+def test_a_migrated_log_that_was_cut_to_its_header_is_restored_from_the_older_file(user):
+    user.write(Conversation("a", 3).turn())
+    before, migrated = user.files(), Conversation("a", 4).turn()
+    user.write(migrated, files.frames(migrated.rows)[0])
+    assert "restore a --now" in user.run("show", "a").stdout
+    assert "later turns are gone" in user.run("restore", "--all", "--now", expect=0).stdout
+    assert user.files() == before and user.sessions()["a"]["severity"] == "healthy"

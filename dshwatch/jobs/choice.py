@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
-from dshwatch.history.copies import MIRROR, Copies, earlier_files
+from dshwatch.history.copies import EARLIER_FILE, MIRROR, Copies, earlier_files
 from dshwatch.history.copy import Copy
 from dshwatch.history.losses import Loss
 from dshwatch.history.manifest import CHECKPOINT, Backup
@@ -50,13 +50,22 @@ def for_deleted(copies: Copies, session_id: str, loss: Loss | None, scratch: Pat
 
 
 def for_loss(copies: Copies, session_id: str, folder: Folder, loss: Loss, scratch: Path) -> Copy | None:
-    """The copy that holds most of what was lost, and of equals the newest."""
+    """The copy that holds most of what was lost, and of equals the newest.
+
+    An older file beside the log counts only if it has all that is left in the log.
+    """
     best, most = None, (0, False)
     ranked = sorted(copies.of(session_id), key=lambda copy: copy.id != loss.copy)
+    older = _intact(earlier_files(folder), scratch)
+    ranked += (copy for copy, path in older if not work_beyond(folder.log, str(path)))
     for copy, path in _intact(ranked, scratch):
         if copy.id == loss.copy:
             return copy
-        from_before = copy.time <= loss.time and check_file(str(path)).events >= loss.events
+        from_before = (
+            copy.kind != EARLIER_FILE
+            and copy.time <= loss.time
+            and check_file(str(path)).events >= loss.events
+        )
         if (held := (work_beyond(str(path), folder.log), from_before)) > most:
             best, most = copy, held
     return best

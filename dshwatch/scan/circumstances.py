@@ -12,7 +12,7 @@ from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.scan.report import Check, Session, command_on
 from dshwatch.settings import Settings
-from dshwatch.text import local_time, plural
+from dshwatch.text import iso_time, local_time, plural
 
 if TYPE_CHECKING:
     from dshwatch.history.copies import Copies
@@ -60,14 +60,18 @@ class Circumstances:
         finding = Finding(Code.EVENTS_LOST, detail)
         if session.broken:
             return Check.of(finding, "warning")
+        from dshwatch.history.copies import earlier_files
+
         copies = self._copies.of(folder.id)
-        earlier = (copy for copy in copies if copy.kind not in ("mirror", "foreign"))
+        earlier = (copy for copy in copies if copy.kind != "mirror")
         kept = any(copy.id == loss.copy for copy in copies) or any(
             copy.time <= loss.time and copy.size > session.bytes for copy in earlier
         )
-        if not kept and len(folder.names) == 1:
+        last_used = session.updated_at if session.event_count and session.updated_at else ""
+        if not kept and not any(older.time >= last_used for older in earlier_files(folder)):
             return Check.of(finding, "warning", "dshwatch knows of no copy that has them")
-        beside = ["--as-new"] if session.event_count > loss.left or not kept else []
+        went_on = session.event_count > loss.left or last_used > (iso_time(loss.updated_at) or last_used)
+        beside = ["--as-new"] if went_on else []
         return Check.of(finding, "warning", fix=command_on("restore", session.id, *beside, "--now"))
 
     def of_release(self, path: str, outcome: Outcome) -> Iterator[Check]:

@@ -61,9 +61,7 @@ class Outside:
         return projects
 
     def _copies_like(self, session_id: str, log: str) -> list[Copy]:
-        """Other tools' backups are only ever compared."""
-        alike = (copy for copy in self._copies.of(session_id) if generation(copy.place) == generation(log))
-        return [copy for copy in alike if copy.kind != "foreign"]
+        return [copy for copy in self._copies.of(session_id) if generation(copy.place) == generation(log)]
 
     def _parent_log(self, outcome: Outcome, log: str) -> str | None:
         parent = self._folders.get(outcome.parent or "")

@@ -152,7 +152,9 @@ class _Restoring:
             for saved in (made[0].files if made and fitted.exact else ())
             if made and saved.sha256 and Path(saved.path) == self.scanner.home.record(self.session_id)
         ]
-        work = self._work(logs, fitted, record)
+        work = self._work([one for one in logs if one.content != one.path], fitted, record)
+        if self.copy.kind == EARLIER_FILE:
+            work.message += ", which the harness will migrate again; any later turns are gone"
         work.discards = consent.discards
         return work
 
