@@ -21,6 +21,7 @@ def test_a_session_is_named_by_id_part_title_or_path_but_changed_only_by_id_or_p
     titled(user, "session-88bb02", "Billing for a trip")
     for clue in ("session-7", "77aa", "billing REFACTOR", path, path.parent, f'"{path}"):'):
         assert user.json("show", clue)["id"] == "session-77aa01"
+    assert user.json("show", "the", "module")["id"] == "session-77aa01"
     several = user.run("show", "billing", expect=2).stderr
     assert (
         "session-77aa01\n    Refactor" in several

@@ -34,7 +34,12 @@ def _dispatch(args: Namespace) -> int:
         find_home=args.needs_home,
     )
     module, _, function = args.run.partition(":")
-    code: int = getattr(importlib.import_module(f"dshwatch.cli.{module}"), function)(settings, args)
+    try:
+        code: int = getattr(importlib.import_module(f"dshwatch.cli.{module}"), function)(settings, args)
+    except PermissionError as error:
+        if fix := settings.remedy(error):
+            error.add_note(f"To get access back, run: {fix}")
+        raise
     sys.stdout.flush()
     return code
 

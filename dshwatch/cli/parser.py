@@ -119,10 +119,17 @@ def _option(name: str, value: str, text: str, **options: Any) -> Callable[[Any],
     return _argument(name, metavar=value, help=text, **options)
 
 
+class _Words(argparse.Action):
+    """Words from a title need no quotes."""
+
+    def __call__(self, parser: Parser, namespace: argparse.Namespace, values: Any, _: Any = None) -> None:
+        setattr(namespace, self.dest, " ".join(values) if values else None)
+
+
 _ONE = _option("id", "ID", _ID)
 _SOME = _option("ids", "ID", _ID, nargs="*")
-_ONE_TO_READ = _option("id", "ID", _CLUE)
-_PERHAPS_ONE = _option("id", "ID", _CLUE, nargs="?")
+_ONE_TO_READ = _option("id", "ID", _CLUE, nargs="+", action=_Words)
+_PERHAPS_ONE = _option("id", "ID", _CLUE, nargs="*", action=_Words)
 _YES = _argument("-y", "--yes", action="store_true", help="do not ask")
 _VERBOSE = _argument("-v", "--verbose", action="store_true", help="say every detail")
 _OUTPUT = _argument("-o", "--output", metavar="FILE", help="a new file (default: standard output)")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from dshwatch.api.actions import Action
+from dshwatch.text import clip, project_name
 
 _FLAGS_WITH_VALUES = ("keep", "ignorable", "backup", "from-turn")
 _ONLY_FOR_A_TERMINAL = ("now", "dry-run")
@@ -81,5 +82,9 @@ def buttons(actions: Iterable[Action]) -> list[Button]:
         if action.kind == "shell":
             found.append(Button(action.purpose, None, action.command()))
         elif label := label_of(asked := _asked(action.words[1:])):
+            if asked.verb == "hide":
+                label = "Hide the likeliest suspect"
+            elif asked.verb == "rebind" and asked.of[1:] and asked.of[1]:
+                label += f" for {clip(project_name(asked.of[1]), 30)}"
             found.append(Button(label, asked))
     return found
