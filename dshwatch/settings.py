@@ -92,9 +92,15 @@ class Settings(Struct, frozen=True):
             error.add_note("To see what dshwatch does, on made-up sessions, run:")
             error.add_note("  dshwatch demo")
             raise error
-        if not home.root.is_dir() or home.sessions != home.root / "sessions":
-            missing = home.sessions if home.root.is_dir() else home.root
-            raise UsageError(f"{missing} is not a folder; name the harness's home with --home or $DSH_HOME")
+        if not home.root.is_dir():
+            raise UsageError(f"{home.root} is not a folder; name the harness's home with --home or $DSH_HOME")
+        if home.sessions != (usual := home.root / "sessions"):
+            by_user = self.places and self.places.sessions
+            who = "--sessions or dshwatch's config" if by_user else "the harness's config or a link"
+            error = UsageError(f"{home.sessions} is not a folder, but {who} puts the sessions there")
+            if any(usual.glob("*/*")):
+                error.add_note(f"There are sessions in {usual}. To check those, name it with --sessions.")
+            raise error
         if not any(path.exists() for path in (home.storages, home.root / "profiles")):
             raise UsageError(f"{home.root} is not a harness home: it has no sessions folder")
 

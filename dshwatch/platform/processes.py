@@ -33,12 +33,12 @@ class Inspected:
 
     @cached_property
     def environment(self) -> dict[str, str] | None:
-        """It reads as empty or secret for the instant in which a program is being started."""
+        """None if it is secret, which macOS shows as empty. So it is too while a program is being started."""
         environment = self._ask(lambda process: process.environ())
         if not environment and abs(time.time() - self.started) < _YOUNG_SECONDS:
             time.sleep(_START_SECONDS)
-            return self._ask(lambda process: process.environ())
-        return environment
+            environment = self._ask(lambda process: process.environ())
+        return environment or None
 
     @cached_property
     def cwd(self) -> str | None:
