@@ -1,12 +1,12 @@
 """Tells which session a person means, among those in the home and those that only our history knows."""
 
-import contextlib
-import os
 from collections.abc import Iterable
+from pathlib import Path
 
+from dshwatch.api.naming import SeveralMatchError
 from dshwatch.errors import UsageError
 from dshwatch.history.copies import Copies
-from dshwatch.home.layout import Listing
+from dshwatch.home.layout import Listing, walk
 from dshwatch.settings import Settings
 
 
@@ -18,7 +18,9 @@ def match_id(wanted: str, ids: Iterable[str]) -> str | None:
     return found[0] if found else None
 
 
-def session_named(name: str, listing: Listing, copies: Copies, others: Iterable[str] = ()) -> str:
+def session_named(
+    name: str, listing: Listing, copies: Copies, others: Iterable[str] = (), loosely: bool = False
+) -> str:
     """By its id, the start of that, or the path of its log or folder."""
     catalogue = copies.backups.catalogue()
     ids = {folder.id for folder in listing.folders.values()} | catalogue.logs.keys() | set(others)
@@ -26,11 +28,18 @@ def session_named(name: str, listing: Listing, copies: Copies, others: Iterable[
         return name
     if found := match_id(name, [*ids, *copies.mirror.missing(listing)]):
         return found
-    path = os.path.realpath(os.path.expanduser(name))
-    if folder := listing.folders.get(path) or listing.folders.get(os.path.dirname(path)):
-        return folder.id
-    complaint = f"no session {name} in {copies.mirror.settings.home.sessions} or among its copies"
-    raise UsageError("; ".join([complaint, *(one.complaint for one in catalogue.damaged)]))
+    from dshwatch.api.diagnosis import Diagnosis
+
+    settings = copies.mirror.settings
+    try:
+        (session,) = Diagnosis(settings).find([name], loosely)
+    except SeveralMatchError:
+        raise
+    except UsageError as error:
+        raise UsageError("; ".join([str(error), *(one.complaint for one in catalogue.damaged)])) from None
+    if not Path(session.path).is_relative_to(settings.home.sessions):
+        raise UsageError(f"{name} does not lie in {settings.home.sessions}")
+    return session.id
 
 
 def id_to_read(settings: Settings, name: str) -> str:
@@ -38,14 +47,8 @@ def id_to_read(settings: Settings, name: str) -> str:
 
     A name that fits no session comes back as it is, since a backup or the audit log may still know it.
     """
-    from dshwatch.api.diagnosis import Diagnosis
-    from dshwatch.api.naming import SeveralMatchError
-
-    diagnosis = Diagnosis(settings)
     try:
-        with contextlib.suppress(UsageError):
-            return session_named(name, diagnosis.scanner.listing, Copies(settings))
-        return diagnosis.find([name], loosely=True)[0].id
+        return session_named(name, walk(settings.home.sessions), Copies(settings), loosely=True)
     except SeveralMatchError:
         raise
     except UsageError:
