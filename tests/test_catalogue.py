@@ -1,14 +1,8 @@
 """Every problem has one row, and something that makes it appear."""
 
-import ast
-import functools
 import shutil
-from pathlib import Path
-
-import pytest
 
 from dshwatch.logs.follow import check_file
-from dshwatch.problems.catalogue import CATALOGUE
 from dshwatch.problems.codes import Code
 from dshwatch.problems.of_logs import OF_LOGS
 from dshwatch.problems.of_sessions import OF_SESSIONS
@@ -16,7 +10,9 @@ from dshwatch.problems.of_stores import OF_STORES
 from tests.support import damage, faults
 from tests.support.checking import codes_of, outcome_of
 from tests.support.conversation import Conversation
+from tests.support.features import refused_turn
 from tests.support.mirrored import mirror_now
+from tests.support.stores import BASE, WEB, profile, put, session
 
 
 def _message_first(c):
@@ -38,18 +34,6 @@ ROWS = {
 """What no entry of the fault registry shows by itself."""
 
 
-@functools.cache
-def _asserted_texts():
-    """The strings in each test that checks something, and in the tables that feed such tests."""
-    texts = set()
-    for path in Path(__file__).parent.glob("test_*.py"):
-        for statement in ast.parse(path.read_bytes()).body:
-            nodes = list(ast.walk(statement))
-            if isinstance(statement, ast.Assign) or any(isinstance(node, ast.Assert) for node in nodes):
-                texts |= {node.value for node in nodes if isinstance(node, ast.Constant)}
-    return texts
-
-
 def test_each_code_has_exactly_one_row():
     assert sorted(row.code for row in (*OF_LOGS, *OF_SESSIONS, *OF_STORES)) == sorted(Code)
 
@@ -67,17 +51,44 @@ def test_each_code_that_a_log_shows_by_itself_appears_from_its_fixture(tmp_path)
     assert {row.code for row in OF_LOGS} - seen == {Code.SESSION_STUCK}  # it also takes the session's history
 
 
-@pytest.mark.parametrize(
-    "row", [CATALOGUE[Code.SESSION_STUCK], *OF_SESSIONS, *OF_STORES], ids=lambda row: row.code
-)
-def test_each_code_of_a_session_or_the_store_is_expected_by_some_test(row):
-    assert row.code in _asserted_texts() or row.code in {code for _, _, code in faults.BLOCKED.values()}
+OTHERWISE_MADE = {
+    "harness-disagrees",  # test_real_harness.py, with a harness that judges otherwise
+    "harness-patched",  # likewise
+    "dshwatch-failed",  # test_circumstances.py, with a planted bug
+    "folder-unreadable",  # test_store.py, as a user whom modes bind
+    "access-denied",  # likewise
+    "catalog-mismatch",  # test_store.py, against the real migration
+}
 
 
-def test_a_deleted_session_has_its_code(user):
-    path = user.write(Conversation("s", 4).turn())
-    user.write(Conversation("kept", 4).turn())
+def test_each_code_of_a_session_or_the_store_appears_in_a_home_that_has_everything_wrong(user):
+    def write(name, project=None, plain=False, **header):
+        return put(user.home, session(name, **header), project, plain)
+
+    cut, deleted = put(user.home, session("cut").turn()), write("deleted")
     mirror_now(user)
-    shutil.rmtree(path.parent)
+    user.run("scan", expect=0)
+    assert write("cut") == cut
+    shutil.rmtree(deleted.parent)
     mirror_now(user)
-    assert [check["code"] for check in user.json("show", "s")["checks"]] == ["session-deleted"]
+    put(user.home, refused_turn(refused_turn(session("stuck"))))
+    for conversation, code in faults.build(faults.BLOCKED).values():
+        if code == "attachment-missing":
+            put(user.home, conversation)
+    write("moved", cwd=user.root / "gone")
+    write("homeless", cwd=None)
+    write("preset", agentPreset="gone")
+    write("plain", plain=True)
+    write("misplaced", "--elsewhere--")
+    write("twin", "--elsewhere--")
+    shutil.copy(twin := write("twin"), twin.parents[1])
+    write("hidden", createdAt=None)
+    profile(user.home, "web", [BASE, WEB])
+    (profile(user.home, "sdk", patch="") / "package.json").write_bytes(b"")
+    for name in ("storages/workspace.json", "sessions/.segments/sessions.sqlite"):
+        (user.home / name).parent.mkdir(exist_ok=True)
+        (user.home / name).touch()
+    report = user.json("scan", expect=1)
+    judged = [report["store"], *report["sessions"], user.json("show", "deleted")]
+    seen = {check["code"] for one in judged for check in one["checks"]}
+    assert {Code.SESSION_STUCK, *(row.code for row in (*OF_SESSIONS, *OF_STORES))} - seen == OTHERWISE_MADE

@@ -101,6 +101,15 @@ def test_a_bundle_that_is_installed_in_the_profile_is_read(tmp_path):
     assert store_settings(find_roots(tmp_path)).compressed is False
 
 
+def test_sessions_that_stayed_behind_when_the_root_moved_are_named(user):
+    (disk := user.root / "disk").mkdir()
+    put(user.home, session("left-behind"))
+    config = "# Saved with old line ends\n" + logs_patch(disk)
+    (user.home / "cordis.patch.yml").write_bytes(config.replace("\n", "\r").encode())
+    (check,) = review(user).checks
+    assert check.code == "settings-unclear" and f"does not see the sessions in {user.home}" in check.message
+
+
 @pytest.mark.harness
 def test_we_find_what_the_harness_writes_under_moved_roots(user):
     disk = user.root / "另一个 disk"
@@ -200,6 +209,8 @@ def test_a_profiles_manifest_is_mended_where_that_is_evident(user):
         "utf-16": text.encode("utf-16"),
         "zeros": text.encode() + b"\0\0\0",
         "leftover": text.encode() + b"  }\n}\\n",
+        "old-tail": text.encode() + b'eb-app"\n ]\n}\n',
+        "twice": text.encode() * 2,
         "early-brace": b'{"name": "a"}, "private": true}',
         "empty": b"",
     }

@@ -270,3 +270,22 @@ def test_of_very_many_windows_only_a_few_become_sessions_and_the_rest_is_told():
     result = planned(conversation, salvage=True)
     assert len(result.branches) == 8 and "12 more windows" in result.losses[0]
     assert files.marks(rows_of(result.draft)) == files.marks(conversation.rows)
+
+
+def test_a_sub_call_that_names_no_call_is_set_aside_by_a_repair():
+    conversation = Conversation("s", 4).turn().open_turn()
+    call = conversation.call(conversation.reply(call_ids=[FRESH])[0])
+    ids = {"rootCallId": 0, "parentCallId": call["data"]["callId"], "subCallId": "sub"}
+    conversation.add(
+        "tool/ptc-dispatch", ids | {"name": "bash", "arguments": {}, "isError": False, "content": []}
+    )
+    conversation.result(call, "KEEP-out-2")
+    found = planned(conversation.close_turn())
+    assert not found.obstacle and _words(rows_of(found.draft)) == _words(conversation.rows)
+
+
+def test_a_salvage_that_drops_text_does_not_say_that_nothing_is_gone():
+    conversation = Conversation("s", 4).turn()
+    conversation.find("user/message")["data"]["content"][0]["text"] = {"words": "of its own"}
+    assert "would lose" in planned(conversation).obstacle
+    assert planned(conversation, salvage=True).losses[0].startswith("only the backup keeps a message")

@@ -4,7 +4,6 @@ from dshwatch.problems.codes import Code
 from dshwatch.problems.problem import Problem
 
 _STORE = "store"
-OTHER_VERSION = "but its header identifies v"
 AFTER_JSON, CUT_JSON = "Unexpected non-whitespace character after JSON", "Unexpected end of JSON input"
 
 OF_STORES = [
@@ -46,7 +45,7 @@ OF_STORES = [
         "fault",
         _STORE,
         "A log's folder or file was moved or renamed, which breaks the list of sessions.",
-        f"and cwd identify / does not match header id / {OTHER_VERSION}",
+        "and cwd identify / does not match header id / filename identifies vN, but its header identifies vM",
         "Move the log to where the harness expects it.",
         placement=True,
         breaks_listing=True,

@@ -19,7 +19,6 @@ from dshwatch.home.layout import (
 )
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
-from dshwatch.problems.of_stores import OTHER_VERSION
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.report import Check, Severity
 from dshwatch.store.checks import store_check
@@ -151,6 +150,12 @@ def _block_collisions(plans: list[_Plan]) -> None:
         blocked += waiting.pop(id(plan), [])
 
 
+def _mismatch_error(copy: LogCopy) -> str:
+    if (named := generation(copy.path)) != copy.outcome.format:
+        return f"filename identifies v{named}, but its header identifies v{copy.outcome.format}"
+    return f'header id "{copy.outcome.id}" and cwd identify'
+
+
 def _checks_of(plan: _Plan) -> list[Check]:
     choice, checks = plan.choice, []
     has_twins = len({copy.folder for copy in plan.copies if copy.problem != Code.LOG_IN_PROJECT_FOLDER}) > 1
@@ -167,8 +172,7 @@ def _checks_of(plan: _Plan) -> list[Check]:
             detail += "; read each with `export PATH`, and choose one with --keep"
         if problem:
             severity: Severity = "blocked" if choice.obstacle else "repairable"
-            misnamed = problem == Code.SESSION_ID_MISMATCH and generation(copy.path) != copy.outcome.format
-            quote = OTHER_VERSION if misnamed else None
+            quote = _mismatch_error(copy) if problem == Code.SESSION_ID_MISMATCH else None
             checks.append(store_check(problem, severity, copy.link or copy.path, detail, fix, quote))
     return checks
 

@@ -184,7 +184,7 @@ def plan(
 ) -> Plan:
     """Make the `edit`, which numbers its own rows, and clear the `wanted` faults.
 
-    Only a `salvage` may give things up. Any other plan stands only if `prove` finds no message lost.
+    Only a `salvage` may give things up. `prove` confirms that any plan which names no loss has none.
     The last call of `check` is on the draft that is returned.
     """
     if outcome.format not in TRAITS:
@@ -193,7 +193,10 @@ def plan(
     if edit:
         planner.start_with(edit)
     result = planner.finish()
-    if result.draft and not salvage and (lost := prove(source, result.draft)):
-        more = f" and {len(lost) - 1:,} more" if lost[1:] else ""
-        return Plan(steps=result.steps, obstacle=f"mending it would lose {lost[0]}{more}")
+    gives_up = salvage and (result.losses or result.branches)
+    if result.draft and not gives_up and (lost := prove(source, result.draft)):
+        what = lost[0] + (f" and {len(lost) - 1:,} more" if lost[1:] else "")
+        if not salvage:
+            return Plan(steps=result.steps, obstacle=f"mending it would lose {what}")
+        result.losses = [f"only the backup keeps {what}"]
     return result

@@ -145,7 +145,7 @@ OF_ROWS = [
     Repair(streams.detach, (Code.STREAM_MISMATCH, Code.CHUNK_CITATIONS), moves=True),
     Repair(last_resorts.announce_calls, (Code.TOOL_CALL_MISMATCH,), moves=True),
     Repair(last_resorts.spell_out_blocks, (Code.CONTENT_UNSENDABLE,)),
-    Repair(last_resorts.set_aside, _RELATIONS, moves=True),
+    Repair(last_resorts.set_aside, (*_RELATIONS, *_IDS, Code.TOOL_CALL_MISMATCH), moves=True),
     Repair(
         retelling.note_missing_images,
         (Code.CONTENT_UNSENDABLE, Code.ATTACHMENT_MISSING),
