@@ -18,8 +18,8 @@ _VERDICTS = {
 class Group(Struct):
     check: Check
     """That of the most recent session."""
-    folder: str = ""
-    """The project folder that is missing, where that is the problem."""
+    missing: str = ""
+    """The project folder or preset that is gone, where that is the problem."""
     sessions: list[Session] = field(default_factory=list)
     """Newest first."""
     alike: bool = True
@@ -50,9 +50,9 @@ def by_problem(sessions: Iterable[Session]) -> list[Group]:
     unhealthy = (session for session in sessions if session.severity != "healthy")
     for session in sorted(unhealthy, key=lambda session: session.updated_at or "", reverse=True):
         if check := main_check(session):
-            folder = session.cwd or "" if check.code == Code.PROJECT_FOLDER_MISSING else ""
-            key = check.code, check.severity, session.awaits_upgrade, folder
-            group = groups.setdefault(key, Group(check, folder))
+            missing = check.fix[3] if list(check.fix[1:2]) == ["rebind"] and check.fix[4:] else ""
+            key = check.code, check.severity, session.awaits_upgrade, missing
+            group = groups.setdefault(key, Group(check, missing))
             group.sessions.append(session)
             group.alike &= check.message == group.check.message
     return sorted(

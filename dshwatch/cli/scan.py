@@ -27,7 +27,7 @@ def _describe(group: Group, shown: int, ids: dict[str, str], args: Namespace) ->
     later = ", will not survive an upgrade" if sessions[0].awaits_upgrade else ""
     heading = f"{plural(len(sessions), 'session')}: {check.code}{later}"
     if not shown:
-        which = group.folder or ("" if sessions[1:] else ids[sessions[0].id])
+        which = group.missing or ("" if sessions[1:] else ids[sessions[0].id])
         say(heading + f" ({which})" * bool(which), label=check.severity)
         return
     say(heading, label=check.severity)
@@ -35,7 +35,8 @@ def _describe(group: Group, shown: int, ids: dict[str, str], args: Namespace) ->
     for session in sessions[:shown]:
         say(_session_line(session, ids[session.id]), LABEL, wrap=False)
     if len(sessions) > shown:
-        flags = ("--project", group.folder) if group.folder else ("--problem", check.code.value)
+        moved = check.code == Code.PROJECT_FOLDER_MISSING
+        flags = ("--project", group.missing) if moved else ("--problem", check.code.value)
         say(f"and {len(sessions) - shown} more: {invocation(args, 'list', *flags)}", LABEL, wrap=False)
 
 
