@@ -31,7 +31,7 @@ def review_manifests(home: Home) -> tuple[list[Check], dict[Path, bytes]]:
             detail = (
                 "it is not a JSON object. Correct it, or move it away to have a shipped profile made anew"
             )
-            quote = "" if data.strip() else CUT_JSON
+            quote: str | None = "" if data.strip() else CUT_JSON
             checks.append(store_check(Code.PROFILE_INVALID, "blocked", path, detail, quote=quote))
         elif document.complaints:
             quote = AFTER_JSON if data.startswith(document.text.rstrip()) else None
