@@ -40,6 +40,8 @@ def test_the_example_shows_every_default():
         ('[notify]\ncommand = "my-pager"', "a list of words"),
         ("home = 2026-01-01", "text in quotes"),
         ("[mirror]\nkeep = 3", "enabled, keep_days, min_free_bytes"),
+        ('log_level = "info"', r"belongs under \[daemon\]"),
+        ("[mirror]\nhome = '/x'", "belongs at the top"),
         ("mirror = false", r"write \[mirror\]"),
         ("[jobs]\nauto_run = True", "line 2"),
         ('home = "C:\\Users\\me\\.dsh"', r"line 1.*'C:\\Users\\me\\.dsh'"),

@@ -257,7 +257,9 @@ def test_a_lock_on_any_session_counts_until_it_is_released(user, home):
     first, second = sessions(user, 2)
     guard, presence = Guard(home), Presence(home, lambda: walk(home.sessions))
     with locks.as_harness(second):
-        with pytest.raises(HarnessRunningError, match=f"pid {os.getpid()}. holds {second}"):
+        with pytest.raises(
+            HarnessRunningError, match=f"pid {os.getpid()}., which has the session {second.name} open"
+        ):
             guard.check()
         live = {path: presence.look().is_live(one, None) for path, one in walk(home.sessions).folders.items()}
         assert live == {str(first): False, str(second): True} and not presence.has_stopped(False)

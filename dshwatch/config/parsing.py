@@ -34,20 +34,36 @@ def _expected(annotation: Any) -> str:
             return "text in quotes"
 
 
-def _section(table: dict[str, Any], shape: type[S], prefix: str) -> S:
-    annotations = {field.name: field.type for field in msgspec.structs.fields(shape)}
+def _annotations(shape: type[Struct]) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(shape)}
+
+
+def _is_section(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Struct)
+
+
+def _places_of(key: str, whole: type[Struct]) -> list[str]:
+    top = _annotations(whole)
+    below = [f"under [{name}]" for name, one in top.items() if _is_section(one) and key in _annotations(one)]
+    return below or ["at the top, above every [section]"] * (key in top)
+
+
+def _section(table: dict[str, Any], shape: type[S], prefix: str, whole: type[Struct]) -> S:
+    annotations = _annotations(shape)
     values: dict[str, Any] = {}
     for key, value in table.items():
         annotation = annotations.get(key)
         if annotation is None:
+            if places := _places_of(key, whole):
+                raise ValueError(f"`{key}` belongs {' or '.join(places)}")
             where = f"in [{prefix[:-1]}]" if prefix else "at the top"
             raise ValueError(
                 f"there is no setting `{prefix}{key}`. Those {where} are: {', '.join(annotations)}"
             )
-        if isinstance(annotation, type) and issubclass(annotation, Struct):
+        if _is_section(annotation):
             if not isinstance(value, dict):
                 raise ValueError(f"`{key}` is a section: write [{key}] on a line, and its settings below it")
-            values[key] = _section(value, annotation, f"{key}.")
+            values[key] = _section(value, annotation, f"{key}.", whole)
             continue
         is_choice = get_origin(annotation) is Literal and isinstance(value, str)
         try:
@@ -69,7 +85,7 @@ def parse(text: str, shape: type[S]) -> S:
             f"quotes, as in '{found[1]}', or write it with forward slashes"
         )
     try:
-        return _section(tomllib.loads(text), shape, "")
+        return _section(tomllib.loads(text), shape, "", shape)
     except tomllib.TOMLDecodeError as error:
         hint = "Write each setting as name = value, with text in quotes"
         if "\\" in text:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dshwatch import platform
 from dshwatch.home import known_homes, processes
-from dshwatch.home.layout import Folder, Home, Listing
+from dshwatch.home.layout import LOCK_NAME, Folder, Home, Listing, unescape_id
 from dshwatch.home.processes import Process
 from dshwatch.platform.base import UNKNOWN_PID
 from dshwatch.platform.files import Stamp
@@ -36,6 +36,10 @@ def blind_spot(home: Home) -> str:
     )
 
 
+def name_holder(pid: int, folder: str) -> str:
+    return f"{describe(pid)}, which has the session {unescape_id(os.path.basename(folder))} open"
+
+
 class Activity:
     def __init__(self, home: Home) -> None:
         self.processes = processes.harnesses(home)
@@ -58,5 +62,7 @@ class Activity:
         holders = self._locks.holders(listing.folders, listing.locks)
         for pid in (UNKNOWN_PID, *self._parts) if self.processes else ():
             holders.pop(pid, None)
-        named = {pid: f"{describe(pid)}, which holds {lock}" for pid, lock in holders.items()}
+        named = {
+            pid: name_holder(pid, lock.removesuffix(os.sep + LOCK_NAME)) for pid, lock in holders.items()
+        }
         return named | {process.pid: str(process) for process in self.processes}

@@ -9,7 +9,7 @@ from pathlib import Path
 from dshwatch import platform
 from dshwatch.errors import HarnessRunningError, RefusedError
 from dshwatch.home import processes
-from dshwatch.home.activity import blind_spot, spellings
+from dshwatch.home.activity import blind_spot, name_holder, spellings
 from dshwatch.home.layout import LOCK_NAME, Home, walk
 from dshwatch.platform import files
 from dshwatch.platform import processes as all_processes
@@ -74,10 +74,9 @@ class Guard:
         self._proof_ends = now + max(_PROOF_SECONDS, (now - began) / _PROOF_SHARE)
 
     def _held(self, folder: str) -> HarnessRunningError:
-        lock = os.path.join(folder, LOCK_NAME)
-        stamp = files.stamp_of(lock)
+        stamp = files.stamp_of(os.path.join(folder, LOCK_NAME))
         pid = platform.current.lock_table(folder).get(stamp.inode if stamp else 0, UNKNOWN_PID)
-        return running(f"{all_processes.describe(pid)} holds {lock if stamp else folder}")
+        return running(name_holder(pid, folder))
 
     @contextlib.contextmanager
     def holding(self, folders: Iterable[str | Path]) -> Iterator[None]:
