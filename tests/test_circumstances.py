@@ -90,6 +90,7 @@ def test_sessions_of_a_missing_folder_are_grouped_and_well_again_once_it_is_back
 
 def test_an_image_must_be_whole_and_comes_back_from_the_mirror_unasked_only_if_it_rotted(user):
     paths = {name: with_image(user, name, name.encode()) for name in ("gone", "empty", "rotten")}
+    with_image(user, "gone-too", b"gone")
     mirror_now(user)
     never_seen = with_image(user, "unseen", b"unseen")
     paths["gone"].unlink()
@@ -98,6 +99,7 @@ def test_an_image_must_be_whole_and_comes_back_from_the_mirror_unasked_only_if_i
     never_seen.write_bytes(b"unseem")
     assert {name: (one["severity"], one["needsConsent"]) for name, one in user.sessions().items()} == {
         "gone": ("repairable", True),
+        "gone-too": ("repairable", True),
         "empty": ("repairable", True),
         "rotten": ("repairable", False),
         "unseen": ("blocked", False),

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -181,6 +182,8 @@ def test_a_cut_session_comes_back_in_place_or_beside_the_newer_work(user, goes_o
         user.run("restore", "a", "--now")  # asking twice must not cut it again
         assert path.read_bytes() == original
     assert user.sessions()["a"]["severity"] == "healthy"
+    user.run("undo", "--now", expect=0)
+    assert [check["code"] for check in user.sessions()["a"]["checks"]] == ["events-lost"]
 
 
 def test_a_loss_without_a_copy_is_not_restored_and_can_be_dismissed(user):
@@ -371,3 +374,45 @@ def test_a_migrated_log_that_was_cut_to_its_header_is_restored_from_the_older_fi
     assert "restore a --now" in user.run("show", "a").stdout
     assert "later turns are gone" in user.run("restore", "--all", "--now", expect=0).stdout
     assert user.files() == before and user.sessions()["a"]["severity"] == "healthy"
+
+
+def test_what_was_lost_beyond_the_copy_stays_lost(user):
+    conversation, back = Conversation("a", 4).turn().turn(), Conversation("a", 4).turn().turn()
+    path = user.write(conversation)
+    mirror_now(user)
+    grow(conversation, path)
+    user.run("scan", expect=0)
+    user.write(Conversation("a", 4).turn())
+    assert "this copy lacks" in user.run("restore", "a", "--now", expect=0).stdout
+    back.time += 10**6
+    for _ in range(3):
+        assert [check["code"] for check in user.sessions()["a"]["checks"]] == ["events-lost"]
+        grow(back, path)
+
+
+@pytest.mark.parametrize("cut_is_seen", [False, True])
+def test_each_of_two_losses_ends_only_when_its_own_turns_are_back(user, cut_is_seen):
+    path, other = user.write(Conversation("a", 4).turn().turn().turn()), Conversation("a", 4).turn()
+    mirror_now(user)
+    other.time += 0 if cut_is_seen else 10**6
+    other.open_turn().say(text("another way"))
+    cut = Conversation("a", 4).turn()
+    for conversation in (*[cut] * cut_is_seen, other.finish(), cut):
+        user.write(conversation)
+        user.run("scan", expect=0)
+        mirror_now(user)
+    user.run("restore", "a", "--now", expect=0)
+    assert b"another way" not in files.text_of(path) and user.sessions()["a"]["severity"] == "warning"
+    (job,) = user.json("restore", "a", "--as-new", "--now", expect=0)["jobs"]
+    sessions = user.sessions()
+    assert b"another way" in files.text_of(Path(sessions[job["newId"]]["path"]))
+    assert sessions["a"]["severity"] == "healthy"
+
+
+def test_a_log_that_is_cut_and_outgrows_its_old_length_at_once_is_no_failed_append(user):
+    user.write(Conversation("a", 4).turn().turn())
+    mirror_now(user)
+    after = Conversation("a", 4).turn()
+    after.time += 10**6
+    user.write(after.turn().turn())
+    assert "restore a --as-new" in user.run("show", "a").stdout

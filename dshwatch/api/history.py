@@ -221,7 +221,8 @@ def audit_records(settings: Settings, name: str | None = None, brief: bool = Fal
     settings.require_known()
     records, places = list(audit.read(settings.state, brief)), Places(settings)
     if name:
-        session_id = match_id(name, (record.session for record in records if record.session))
+        ids = {folder.id for folder in walk(settings.home.sessions).folders.values()}
+        session_id = match_id(name, [*ids, *(record.session for record in records if record.session)])
         records = [record for record in records if session_id and record.session == session_id]
     for record in records:
         record.files = [places.path(stored) for stored in record.files]

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from dshwatch.api import history
+from dshwatch.api.remembered import id_to_read
 from dshwatch.cli.jobs import require_some_or_all
 from dshwatch.cli.output import emit, progress_bar, say, warn
 from dshwatch.errors import UsageError
@@ -47,7 +48,7 @@ def checkpoint(settings: Settings, args: Namespace) -> int:
 
 
 def list_backups(settings: Settings, args: Namespace) -> int:
-    found = history.list_copies(settings, args.id)
+    found = history.list_copies(settings, args.id and id_to_read(settings, args.id))
     for complaint in found.complaints:
         warn(complaint)
     if args.json:
@@ -61,7 +62,7 @@ def list_backups(settings: Settings, args: Namespace) -> int:
 
 
 def diff(settings: Settings, args: Namespace) -> int:
-    session_id, results = history.diff(settings, args.id, args.backup)
+    session_id, results = history.diff(settings, id_to_read(settings, args.id), args.backup)
     if args.json:
         emit({"session": session_id, "comparisons": results})
     for one in [] if args.json else results:
@@ -115,7 +116,7 @@ def forget(settings: Settings, args: Namespace) -> int:
 
 
 def show_audit(settings: Settings, args: Namespace) -> int:
-    records = history.audit_records(settings, args.id, brief=not args.json)
+    records = history.audit_records(settings, args.id and id_to_read(settings, args.id), brief=not args.json)
     if args.json:
         emit({"records": records})
         return 0

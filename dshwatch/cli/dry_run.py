@@ -13,7 +13,7 @@ from dshwatch.jobs.intents import Job
 from dshwatch.settings import Settings
 from dshwatch.text import clip, plural
 
-_JOBS_SHOWN, _FILES_SHOWN, _DETAILS_SHOWN = 8, 3, 6
+_JOBS_SHOWN, _JOBS_DETAILED, _FILES_SHOWN, _DETAILS_SHOWN = 8, 3, 3, 6
 _VERBS = {"change": "change", "insert": "add", "move": "move", "remove": "take out"}
 
 
@@ -60,7 +60,8 @@ def show(settings: Settings, args: Namespace, jobs: list[Job]) -> int:
                 kept.append(preview)
             elif args.verbose or preview.refused or number < _JOBS_SHOWN:
                 say(f"{preview.name}: {preview.message}", label="refused" if preview.refused else "dry run")
-                (_in_full if args.verbose else _in_brief)(preview)
+                if args.verbose or len(jobs) <= _JOBS_DETAILED:
+                    (_in_full if args.verbose else _in_brief)(preview)
             else:
                 left_out += 1
     if args.json:

@@ -127,7 +127,7 @@ class Verdicts:
             announcer.take_back(LOST + folder.id)
         elif not (queued and any(check.problem.content_gone for check in session.checks)):
             losses = self._scanner.detector.losses.of(folder.id)  # unless the queued repair brings it back
-            noticed = max((loss.noticed for loss in losses if not loss.ended), default=0)
+            noticed = max((loss.noticed for loss in losses if not (loss.ended or loss.told)), default=0)
             announcer.tell(news.lost(folder.id, session, by_event["lost"], noticed))
 
     def on_store(self, partial: bool) -> None:

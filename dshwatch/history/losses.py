@@ -35,6 +35,8 @@ class Loss(Struct, kw_only=True):
     noticed: int = field(default_factory=time.time_ns)
     ended: int = 0
     """When it was dismissed or made good. It is kept so that the same evidence does not raise it again."""
+    told: bool = False
+    """A job that the user asked for left it, so it is no news."""
     number: int = 0
 
     @property
@@ -130,12 +132,6 @@ class Losses:
     def dismiss(self, ids: Iterable[str]) -> None:
         with self._changing():
             self._end(set(ids))
-
-    def resolve(self, session_id: str) -> None:
-        """What `all` gives for this session has been made good elsewhere, as by a session of its own."""
-        if loss := self.all().get(session_id):
-            loss.ended = time.time_ns()
-            self.save(loss)
 
     def forget(self, session_id: str) -> None:
         """Also accepts whatever has been cut out of the log so far and is yet to be noticed."""

@@ -7,6 +7,7 @@ from msgspec import Struct, field, structs
 
 from dshwatch import jsontext
 from dshwatch.history import audit
+from dshwatch.history.losses import Loss
 from dshwatch.history.places import Places, Roots
 from dshwatch.home.layout import generation, unescape_id
 from dshwatch.platform import files
@@ -73,6 +74,8 @@ class Backup(Struct):
     roots: Roots | None = None
     reverses: str | None = None
     """For an undo: the backup of the job that it undid."""
+    ended_losses: list[Loss] = field(default_factory=list)
+    """Those that its job made good, and that an undo brings about again."""
     version: int = 1
 
     @property

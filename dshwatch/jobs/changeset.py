@@ -95,11 +95,7 @@ class Writer:
         self._conclude(entry)
 
     def _conclude(self, entry: Journal) -> None:
-        losses = Losses(self._state)
-        for session_id, loss in losses.all().items() if entry.ends_losses else ():
-            if entry.ends_losses.get(session_id) == loss.number:
-                losses.resolve(session_id)
-        losses.save(*entry.losses)
+        Losses(self._state).save(*entry.losses)
         audit.append(self._state, entry.record)
 
     def _back_up(self, change: Change, folder: Path, number: int) -> Saved:

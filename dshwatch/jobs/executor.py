@@ -5,8 +5,11 @@ import functools
 import importlib
 import itertools
 import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from msgspec import structs
 
 from dshwatch.errors import DshwatchError, HarnessRunningError, RefusedError, UsageError, explain, own_failure
 from dshwatch.history import audit
@@ -189,11 +192,12 @@ class _Run:
             return
         backup = writer.backups.draft(job.kind, job.session, job.id, self._name)
         backup.roots = job.roots or backup.roots
-        backup.reverses = record.reverses
+        backup.reverses, backup.ended_losses = record.reverses, work.ends_losses
         record.backup, record.edits, record.events, record.move = backup.id, work.edits, work.events, job.move
         # Companions go first: a cache record without seqs suits the old log as well as the new.
         changes = work.companions() + work.changes
-        entry = Journal(backup.id, record, work.ends_losses, work.losses)
+        ended = [structs.replace(loss, ended=time.time_ns()) for loss in work.ends_losses]
+        entry = Journal(backup.id, record, ended + work.losses)
         writer.commit(changes, backup, entry, self._half_from(done))
         job.backup = backup.id
         self._finish(job, state, work.message)

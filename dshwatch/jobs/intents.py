@@ -134,7 +134,7 @@ class RestoreAll(Job, kw_only=True, tag="restore-all"):
 class Undo(GoingBack, kw_only=True, tag="undo"):
     @property
     def name(self) -> str:
-        return f"undo {self.session or self.source}"
+        return f"undo {self.session or 'in the store'}"
 
     @property
     def variant(self) -> str:
@@ -166,13 +166,15 @@ class Reclaim(Job, kw_only=True, tag="reclaim"):
 
 
 class Rebind(Job, kw_only=True, tag="rebind"):
+    slow_to_prepare = True
+
     what: Literal["folder", "preset", "workspaces"]
     old: str = ""
     new: str = ""
 
     @property
     def name(self) -> str:
-        return f"rebind {self.what}" + (f" {self.old} to {self.new}" if self.new else "")
+        return f"rebind {self.what}" + (f" {self.old or '(none)'} to {self.new}" if self.new else "")
 
     @property
     def variant(self) -> str:

@@ -21,8 +21,8 @@ class Journal(Struct):
     backup: str
     record: audit.Record
     """What is audited once all changes are made."""
-    ends_losses: dict[str, int] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
+    """Those that begin or end with it."""
     version: int = 1
 
 

@@ -36,10 +36,10 @@ class Work(Struct):
     """Those of the log after the job."""
     incomplete: bool = False
     """It does only a part of what was asked, and its message says which."""
-    ends_losses: dict[str, int] = field(default_factory=dict)
-    """By session, the number of the known loss that it makes good."""
+    ends_losses: list[Loss] = field(default_factory=list)
+    """The known losses that it makes good."""
     losses: list[Loss] = field(default_factory=list)
-    """What stays lost, where the job erases the only evidence of it."""
+    """What is lost after it, of which no scan would find evidence."""
     discards: list[str] = field(default_factory=list)
     """For a forced job: digests of the work that it replaces."""
     needs_force: bool = False

@@ -83,4 +83,6 @@ class Circumstances:
         refused = too_old or harness.opens_newer(path, outcome) is False
         detail = ", ".join(outcome.newer[:3]) or f"format v{outcome.format}"
         remark = f"the installed harness, {harness.version}, cannot open it: upgrade that" if refused else ""
-        yield Check.of(Finding(Code.NEWER_HARNESS, detail), "warning" if refused else "info", remark)
+        errors = (one.error for one in outcome.findings if refused and one.code == Code.NEWER_HARNESS)
+        finding = Finding(Code.NEWER_HARNESS, detail, quote=next(errors, ""))
+        yield Check.of(finding, "warning" if refused else "info", remark)

@@ -108,6 +108,8 @@ class LossDetector:
         loss.size, loss.anchor, loss.updated_at = seen.size, before.anchor, then.updated_at or 0
         just_after = within_rollback(seen, log.stamp)
         rolled_back = just_after and not grown and now.events >= before.committed and not now.faults
+        if rolled_back and copy:  # it may have been cut further back, and have grown again
+            rolled_back = witnesses.shared_events(log.path, copy) >= before.committed
         if _has(then, Code.TORN_TAIL) and before.committed < then.events:
             loss.events, loss.updated_at, copy = before.committed, 0, ""
         if rolled_back or not loss.events:
@@ -208,6 +210,8 @@ class LossDetector:
         """Several witnesses may tell of one loss, and one may do so again after it has ended."""
         for known in self.losses.of(log.session):
             from_before = evidence.modified <= known.noticed
+            if loss.events == known.left and 0 < known.updated_at < loss.updated_at:
+                continue  # it is of turns that came after the known one
             if known.ended:
                 unchanged = max(log.stamp.modified, log.stamp.changed) <= known.ended and known.format == 0
                 if unchanged or (from_before and loss.left >= known.left and known.format == loss.format):
@@ -256,8 +260,10 @@ class LossDetector:
         for version in self._mirror.versions(log.session):
             if version.copy_id == loss.copy:
                 with contextlib.suppress(RefusedError), self._mirror.extracted(version) as copy:
-                    if witnesses.holds(log.path, copy):
+                    if version.size >= loss.size and witnesses.holds(log.path, copy):
                         return True
+                    if witnesses.lacks_messages(log.path, copy):
+                        return False
         write = own_writes.last(self._settings.state, log.path)
         same_file = before is not None and before.stamp is not None and before.stamp.inode == log.stamp.inode
         if (grown and same_file and had) or events - had < loss.missing or (write and write.salvage):

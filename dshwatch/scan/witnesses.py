@@ -77,6 +77,18 @@ def holds(path: str, copy: str, identity: Callable[[bytes], Hashable] = hash) ->
     return not wanted
 
 
+def shared_events(path: str, copy: str) -> int:
+    from dshwatch.logs.compare import compare
+
+    return compare(path, copy).shared
+
+
+def lacks_messages(path: str, copy: str) -> bool:
+    from dshwatch.logs.compare import work_beyond
+
+    return work_beyond(copy, path) > 0
+
+
 def record_ahead(home: Home, outcome: Outcome) -> tuple[int, Stamp] | None:
     """The events that the harness's cache has counted in this very log, if the log has fewer.
 

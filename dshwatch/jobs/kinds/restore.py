@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from msgspec import structs
+
 from dshwatch.errors import RefusedError
 from dshwatch.history.copies import EARLIER_FILE, MIRROR, Copies
 from dshwatch.history.copy import Copy
@@ -64,6 +66,10 @@ def still_lost(home: Home, copy: Copy, log: Fitted) -> list[Loss]:
     return [Loss(session=copy.session, format=outcome.format, events=ahead[0], left=outcome.events)]
 
 
+def _lacks(losses: list[Loss]) -> str:
+    return "".join(f"; it had {loss.missing} more, which this copy lacks" for loss in losses)
+
+
 class _Restoring:
     def __init__(self, job: Restore, scanner: Scanner, scratch: Path) -> None:
         self.job, self.scanner, self.scratch = job, scanner, scratch
@@ -87,17 +93,25 @@ class _Restoring:
         def companions() -> list[Change]:
             return (record or reset_record(home, written)) + mend_workspaces(home, [outcome], companion=True)
 
-        work = Work(f"{plural(outcome.events, 'event')} from {describe(self.copy)}", files_back + logs)
+        message = f"brings back {plural(outcome.events, 'event')} from {describe(self.copy)}"
+        work = Work(message, files_back + logs)
         work.companions, work.events = companions, None if self.job.new_id else outcome.events
         if any(map(self.scanner.assessor.is_fault, outcome.findings)):
             work.message += f"; that copy has a fault, which `dshwatch show {written}` explains"
         work.samples = [] if fitted.exact else samples_of(fitted.content, outcome)
-        loss = Losses(self.scanner.settings.state).all().get(self.session_id)
-        if loss and (
-            self.copy.id == loss.copy or (outcome.events >= loss.events and self.copy.time <= loss.time)
-        ):
-            work.ends_losses = {self.session_id: loss.number}
+        if loss := Losses(self.scanner.settings.state).all().get(self.session_id):
+            self._settle(loss, work, outcome.events if fitted.exact else check_file(str(self.content)).events)
         return work
+
+    def _settle(self, loss: Loss, work: Work, events: int) -> None:
+        """The session may have gone on after the copy was made, and that part stays lost."""
+        if generation(self.copy.place) != loss.format:
+            return
+        if self.copy.id == loss.copy or (events >= loss.events and self.copy.time <= loss.time):
+            work.ends_losses = [loss]
+        if work.ends_losses and events < loss.events:
+            work.losses = [structs.replace(loss, number=0, left=events, copy="", told=True)]
+            work.message += _lacks(work.losses)
 
     def as_new(self) -> Work:
         job = self.job
@@ -119,10 +133,9 @@ class _Restoring:
     def deleted(self) -> Work:
         logs = deleted_logs(self.scanner, self.copies, self.copy, self.content, self.scratch)
         work = self._work([log.change() for log in logs], logs[0])
-        work.losses = still_lost(self.scanner.home, self.copy, logs[0])
-        work.message += "".join(
-            f"; it had {loss.missing} more, which this copy lacks" for loss in work.losses
-        )
+        if not work.losses:
+            work.losses = still_lost(self.scanner.home, self.copy, logs[0])
+            work.message += _lacks(work.losses)
         return work
 
     def _made_from_it(self) -> tuple[Backup, Saved] | None:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from msgspec import structs
+
 from dshwatch.errors import RefusedError
 from dshwatch.history.backups import Backups
 from dshwatch.history.manifest import Saved, mark_of
@@ -140,4 +142,5 @@ def prepare(job: Undo, scanner: Scanner, scratch: Path) -> Work:
             [change for change in reset_records(home, stale) if change.path not in changes] if stale else []
         )
 
-    return Work(message, ordered, companions=companions, discards=undoing.consent.discards)
+    losses = [structs.replace(loss, number=0, told=True) for loss in backup.ended_losses]
+    return Work(message, ordered, companions=companions, losses=losses, discards=undoing.consent.discards)
