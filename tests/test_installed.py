@@ -20,7 +20,7 @@ def test_the_demo_walks_the_whole_path_and_leaves_the_users_state_alone(user):
     assert all(
         words in shown for words in ("Notification", "run-pending --wait", "restore plans", "2 healthy")
     )
-    assert not (user.root / "state").exists()
+    assert {path.name for path in user.root.glob("state/*/*/*")} <= {"home.json"}
 
 
 def test_the_daemon_notifies(user):

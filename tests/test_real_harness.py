@@ -50,7 +50,8 @@ def test_every_fault_is_real_and_every_repair_and_salvage_continues(user):
     made = faults.build(faults.REPAIRABLE | faults.BLOCKED)
     for conversation, _ in made.values():
         user.write(conversation)
-    sound = {one for one, verdict in harness.judge(user.home, made)[1].items() if "error" not in verdict}
+    before = harness.judge(user.home, made, apart=True)[1]
+    sound = {one for one, verdict in before.items() if "error" not in verdict}
     assert all(one.startswith("image-gone") for one in sound)  # only a model that sees images asks for them
     disagreements = [
         one for one, session in user.sessions("--verify").items() if "harness-disagrees" in str(session)
@@ -65,9 +66,8 @@ def test_every_fault_is_real_and_every_repair_and_salvage_continues(user):
             old = User(user.root / release)
             for one in ids:
                 files.write_log(old.home, files.rows_of(files.log_path(user.home, made[one][0].header)))
-        for one, verdict in harness.judge(user.home if release == harness.LATEST else old.home, ids, release)[
-            1
-        ].items():
+        home = user.home if release == harness.LATEST else old.home
+        for one, verdict in harness.judge(home, ids, release, apart=True)[1].items():
             assert "error" not in verdict, (release, verdict)
             if "compacted" not in one and "pruned" not in one:
                 assert verdict["marks"] == files.marks(made[one][0].rows), (release, one)

@@ -109,5 +109,7 @@ def serve(settings: Settings) -> None:
 
     try:
         server.run("stdio")
-    except* (BrokenPipeError, ConnectionResetError):
+    except ExceptionGroup as errors:
+        if errors.split((BrokenPipeError, ConnectionResetError))[1]:
+            raise
         raise BrokenPipeError from None  # the client has gone, which ends the command quietly

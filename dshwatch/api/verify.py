@@ -11,7 +11,7 @@ from dshwatch.scan.report import Check, Report, Session
 from dshwatch.scan.scanner import Progress, Scanner
 
 _BATCH = 200
-"""The harness lists the whole store for each old log that it opens."""
+"""How many logs are copied at once, and loaded by one start of the harness."""
 
 
 def _disagreement(scanner: Scanner, session: Session, refusal: str) -> str:
@@ -28,10 +28,10 @@ def verify(diagnosis: Diagnosis, report: Report, progress: Progress | None = Non
     """Add a check for each disagreement."""
     scanner = diagnosis.scanner
     samples = [
-        Sample(session.path, session.id, entry.outcome.cwd, session.format)
+        Sample(session.path, session.id, entry.outcome.cwd, session.format, parent=session.parent)
         for session in report.sessions
         if (entry := scanner.entries[session.path]).stamp and entry.outcome.id and session.format in TRAITS
-        # Such a log would make the harness refuse every other old one in its batch.
+        # Such a log would make the harness refuse its parent too.
         if not any(finding.problem.breaks_listing for finding in entry.outcome.findings)
     ]
     refusals: dict[str, str] = {}

@@ -1,6 +1,6 @@
 // A harness plugin, mounted by dshwatch in a scratch home. It reports what this harness knows, and whether it
 // loads each of the copied logs. It starts no agent, so no model, tool or hook is ever called.
-import { copyFileSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 
@@ -58,7 +58,12 @@ async function answer(ctx) {
   const format = session.SESSION_FORMAT_VERSION
   const refusals = []
   for (const log of request.logs) {
+    for (const [copy, place] of log.files) {
+      mkdirSync(dirname(place), { recursive: true })
+      copyFileSync(copy, place)
+    }
     refusals.push(await load(ctx, log, format).then(() => '', (error) => String(error?.message ?? error)))
+    for (const [, place] of log.files) rmSync(dirname(dirname(place)), { recursive: true, force: true, maxRetries: 10 })
   }
   return {
     format,

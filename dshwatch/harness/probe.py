@@ -36,6 +36,7 @@ class Sample(Struct, frozen=True):
     format: int
     migrated: str = ""
     """Where to put the log in the harness's own format."""
+    parent: str | None = None
 
 
 class Answer(Struct):
@@ -104,11 +105,8 @@ def ask_version(program: str, state: Path) -> str:
     return found[1].decode()
 
 
-def _copy(sample: Sample, home: Home) -> None:
-    """A harness refuses another system's `cwd`, which says nothing of the rest: the copy gets one of ours."""
-    foreign = sample.cwd is not None and not os.path.isabs(sample.cwd)
-    cwd = str(home.root) if foreign else sample.cwd
-    target = private_folder(Path(home.folder(cwd, sample.id))) / log_name(sample.format, compressed=True)
+def _copy(sample: Sample, cwd: str | None, target: Path) -> None:
+    foreign = cwd != sample.cwd
     with open_regular(sample.path) as source, create_private(target) as file:
         if is_compressed(sample.path) and not foreign:
             file.writelines(blocks(source))
@@ -127,19 +125,37 @@ def _copy(sample: Sample, home: Home) -> None:
             file.write(compress(text) if text else b"")
 
 
+def _stage(samples: Sequence[Sample], home: Home, waiting: Path) -> list[dict[str, object]]:
+    """The harness lists the whole store for each old log that it opens, so each is shown to it on its own.
+
+    Only its children lie beside it then, since a migration compares it with them.
+    """
+    families: dict[str | None, list[tuple[str, str]]] = {}
+    for number, sample in enumerate(samples):
+        # A harness refuses another system's `cwd`, which says nothing of the rest.
+        cwd = sample.cwd if sample.cwd is None or os.path.isabs(sample.cwd) else str(home.root)
+        _copy(sample, cwd, copy := private_folder(waiting) / str(number))
+        place = os.path.join(home.folder(cwd, sample.id), log_name(sample.format, compressed=True))
+        for relative in {sample.id, sample.parent}:
+            families.setdefault(relative, []).append((str(copy), place))
+    return [
+        {"id": one.id, "format": one.format, "migrated": one.migrated, "files": families[one.id]}
+        for one in samples
+    ]
+
+
 def ask(program: str, state: Path, samples: Sequence[Sample] = ()) -> Answer:
     """One start of the harness. The samples must have distinct ids."""
     with _scratch(state) as (folder, environment):
         home = Home(folder / "home", folder / "home/sessions", folder / "home/storages")
-        for sample in samples:
-            _copy(sample, home)
+        logs = _stage(samples, home, folder / "waiting")
         request, answer = folder / "request.json", folder / "answer.json"
-        request.write_bytes(jsontext.dumps({"logs": samples, "answer": str(answer)}))
+        request.write_bytes(jsontext.dumps({"logs": logs, "answer": str(answer)}))
         plugin = shutil.copyfile(Path(__file__).with_name("probe.mjs"), folder / "probe.mjs")
         patch = [{"insert": [{"id": "dshwatch-probe", "name": plugin.as_uri()}]}]
         (folder / "patch.yml").write_bytes(jsontext.dumps(patch))
         size = sum(os.path.getsize(sample.path) for sample in samples)
-        allowed = _BOOT_SECONDS + size / _BYTES_PER_SECOND + len(samples) * (1 + len(samples) / 500)
+        allowed = _BOOT_SECONDS + size / _BYTES_PER_SECOND + len(samples)
         deadline = time.monotonic() + allowed
         # No path among the arguments: a dsh.cmd would hand it to cmd.exe.
         words = [program, "--profile", "sdk", "--patch", "patch.yml"]

@@ -41,13 +41,13 @@ def _compare(seed, numbers, repairs):
         made = {f"m{number}": mutant(seed, number, real_logs()) for number in numbers}
         for rows, _ in made.values():
             files.write_log(user.home, rows)
-        theirs, ours = harness.judge(user.home, made)[1], user.sessions()
+        theirs, ours = harness.judge(user.home, made, apart=True)[1], user.sessions()
         mended = {}
         if repairs:
             user.run("repair", "--all", "--now")
             user.run("salvage", *[one for one in made if ours[one]["severity"] == "blocked"], "--now")
             broken = [one for one in made if ours[one]["severity"] in ("repairable", "blocked")]
-            mended = harness.judge(user.home, broken)[1]
+            mended = harness.judge(user.home, broken, apart=True)[1]
     for session_id, (_, change) in made.items():
         error, severity = theirs[session_id].get("error"), ours[session_id]["severity"]
         flagged = severity in ("repairable", "blocked")

@@ -83,17 +83,26 @@ def running(home, release=LATEST, environment=None, cwd="/tmp"):
         yield say
 
 
-def judge(home, ids, release=LATEST, mode="continue", plugins=()):
-    """What the harness makes of a copy of `home`: its listing, and a verdict per id, perhaps `error`."""
+def judge(home, ids, release=LATEST, mode="continue", plugins=(), apart=False):
+    """What the harness makes of a copy of `home`: its listing, and a verdict per id, perhaps `error`.
+
+    It lists the whole store for each old log, so many unrelated sessions are best shown to it `apart`.
+    """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
         shutil.copytree(home, scratch / "home", ignore=shutil.ignore_patterns("profiles"))
+        waiting = (scratch / "home/sessions").rename(scratch / "waiting") if apart else scratch / "none"
+        moves = {
+            one.name: [str(one), str(scratch / "home/sessions" / one.relative_to(waiting))]
+            for one in waiting.glob("*/*")
+        }
         request, answers, patch = scratch / "request.json", scratch / "answers", scratch / "patch.yml"
         request.write_text(
             json.dumps(
                 {
                     "ids": list(ids),
                     "mode": mode,
+                    "moves": moves,
                     "workspaces": "dsh-workspace" in str(plugins),
                     "answers": str(answers),
                 }

@@ -1,5 +1,5 @@
 // A harness plugin for tests: resumes each session as a user would, and perhaps runs one more turn.
-import { appendFileSync, readFileSync, rmSync } from 'node:fs'
+import { appendFileSync, cpSync, readFileSync, rmSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 
@@ -96,9 +96,12 @@ async function run(ctx) {
   const listed = await ctx.sessionPersistence.list().then((all) => all.map((one) => (one.header ?? one).id), String)
   answer({ listed, workspaces: ctx.get('workspaceRegistry')?.list().map((one) => [...one.sessionIds]) })
   for (const id of request.ids) {
+    const [waiting, place] = request.moves[id] ?? []
+    if (place) cpSync(waiting, place, { recursive: true })
     const started = performance.now()
     const verdict = await judge(ctx, id).catch((error) => ({ error: String(error) }))
     answer({ id, ...verdict, seconds: (performance.now() - started) / 1000 })
+    if (place) rmSync(place, { recursive: true, force: true })
   }
 }
 
