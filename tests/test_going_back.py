@@ -416,3 +416,13 @@ def test_a_log_that_is_cut_and_outgrows_its_old_length_at_once_is_no_failed_appe
     after.time += 10**6
     user.write(after.turn().turn())
     assert "restore a --as-new" in user.run("show", "a").stdout
+
+
+def test_a_log_that_is_cut_again_before_any_scan_has_lost_again(user):
+    user.write(Conversation("a", 4).turn().turn())
+    mirror_now(user)
+    for _ in range(2):
+        user.write(Conversation("a", 4).turn())
+        assert "restore a --now" in user.run("show", "a").stdout
+        user.run("restore", "a", "--now", expect=0)
+    assert user.sessions()["a"]["severity"] == "healthy"

@@ -39,7 +39,11 @@ class Circumstances:
         cwd = outcome.cwd
         if cwd and not self._exists(cwd) and not self._exists(outcome.folder or cwd):
             fix = ("dshwatch", "rebind", "folder", cwd, "NEW", "--now")
-            yield Check.of(Finding(Code.PROJECT_FOLDER_MISSING, cwd), "warning", fix=fix)
+            finding, remark = Finding(Code.PROJECT_FOLDER_MISSING, cwd), ""
+            if not os.path.isabs(cwd):
+                finding = Finding(Code.PROJECT_FOLDER_MISSING, cwd, quote="")
+                remark = "it is another system's path, so the harness does not open the session"
+            yield Check.of(finding, "warning", remark, fix=fix)
         elif cwd is None and outcome.id and not outcome.subagent and not outcome.faults:
             fix = ("dshwatch", "rebind", "folder", "", "NEW", "--now")
             yield Check.of(Finding(Code.NO_PROJECT_FOLDER), "warning", fix=fix)
@@ -62,10 +66,9 @@ class Circumstances:
             return Check.of(finding, "warning")
         from dshwatch.history.copies import earlier_files
 
-        copies = self._copies.of(folder.id)
-        earlier = (copy for copy in copies if copy.kind != "mirror")
-        kept = any(copy.id == loss.copy for copy in copies) or any(
-            copy.time <= loss.time and copy.size > session.bytes for copy in earlier
+        kept = any(
+            copy.id == loss.copy or (copy.time <= loss.time and copy.size > session.bytes)
+            for copy in self._copies.of(folder.id)
         )
         last_used = session.updated_at if session.event_count and session.updated_at else ""
         if not kept and not any(older.time >= last_used for older in earlier_files(folder)):

@@ -98,13 +98,15 @@ class LossDetector:
         """The loss since the log was as `before`, and the stamp of the evidence. `copy` has those bytes."""
         then, now, seen = before.outcome, log.outcome, before.stamp
         assert seen
-        same_file = then.format == now.format
-        if grown and same_file and now.events >= then.events:
+        carries_on = grown and then.format == now.format and now.events >= then.events
+        if carries_on and seen.inode == log.stamp.inode:  # else a job may have put more in it meanwhile
             return None
         loss = Loss(session=log.session, format=then.format, events=then.events, left=now.events)
         if (write := own_writes.last(self._settings.state, log.path)) and write.came_after(seen):
             loss.events = write.events
             return (loss, write.written) if write.written and now.events < write.events else None
+        if carries_on:
+            return None
         loss.size, loss.anchor, loss.updated_at = seen.size, before.anchor, then.updated_at or 0
         just_after = within_rollback(seen, log.stamp)
         rolled_back = just_after and not grown and now.events >= before.committed and not now.faults
