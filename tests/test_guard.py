@@ -269,7 +269,7 @@ def test_a_lock_on_any_session_counts_until_it_is_released(user, home):
 
 def test_a_lock_that_no_table_shows_is_found_by_trying_it(user, home, monkeypatch):
     monkeypatch.setattr(linux.Linux, "_flocks", lambda *_: [])
-    with locks.as_harness(sessions(user, 3)[1]), pytest.raises(HarnessRunningError, match="a process holds"):
+    with locks.as_harness(sessions(user, 3)[1]), pytest.raises(HarnessRunningError, match="a process, "):
         Guard(home).check()
 
 
@@ -282,8 +282,9 @@ def test_our_own_locks_are_no_harness_and_their_end_is_no_stop(user, home):
 
 
 def test_more_sessions_are_held_than_files_may_be_open(user, home):
-    folders, limits = sessions(user, 300), resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (128, limits[1]))
+    limit, limits = 2 * len(os.listdir("/dev/fd")) + 64, resource.getrlimit(resource.RLIMIT_NOFILE)
+    folders = sessions(user, 2 * limit)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limits[1]))
     try:
         with Guard(home).holding(folders):
             assert all(map(is_locked, folders)) and not Activity(home).users(walk(home.sessions))
