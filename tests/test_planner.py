@@ -289,3 +289,11 @@ def test_a_salvage_that_drops_text_does_not_say_that_nothing_is_gone():
     conversation.find("user/message")["data"]["content"][0]["text"] = {"words": "of its own"}
     assert "would lose" in planned(conversation).obstacle
     assert planned(conversation, salvage=True).losses[0].startswith("only the backup keeps a message")
+
+
+@pytest.mark.parametrize("version", faults.ALL)
+def test_a_reply_without_content_gets_it_back_from_its_stream(version):
+    conversation = Conversation("s", version).turn()
+    whole = copy.deepcopy(conversation.rows)
+    conversation.find("assistant/message", -1)["data"]["message"]["content"] = None
+    assert rows_of(planned(conversation).draft) == whole

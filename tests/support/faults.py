@@ -474,6 +474,13 @@ def prompt_survives_only_in_the_inbox(c):
     c.finish()
 
 
+@fault("payload-invalid")
+def reply_survives_only_in_its_stream(c):
+    c.open_turn().reply("Only streamed")
+    c.find("assistant/message", -1)["data"]["message"]["content"] = None
+    c.close_turn()
+
+
 @fault("stream-mismatch", OLD)
 def text_survives_only_in_the_stream(c):
     c.open_turn().reply("Only streamed")

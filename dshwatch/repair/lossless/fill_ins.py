@@ -10,7 +10,7 @@ from typing import Any
 from dshwatch.check.deviations import value_at
 from dshwatch.formats.inbox import SPLICE
 from dshwatch.formats.lines import Json, Line, as_object, as_text, is_name, objects_in, text_blocks
-from dshwatch.formats.messages import plain_text
+from dshwatch.formats.messages import pieces, plain_text, with_attempts
 from dshwatch.formats.rows import format_of
 from dshwatch.formats.shapes.language import Deviation, Path
 from dshwatch.repair.engine.case import Case
@@ -61,10 +61,21 @@ def _envelope(row: Json, path: Path, version: int, seq: int) -> Filling:
     return None
 
 
-def _recorded_content(row: Json) -> list[Any]:
+def _recorded_blocks(lines: Iterable[Line], case: Case) -> dict[int, list[Any]]:
+    """By the seq of each flagged reply. Its stream lies in it, or in the rows before it."""
+    return {
+        case.flagged[reply.number][1]: [
+            piece.get("block") for _, kind, piece in pieces(chunks or [reply]) if kind == "block-end"
+        ]
+        for part, chunks in with_attempts(lines)
+        if (reply := part[-1]).number in case.flagged and reply.type == "assistant/message"
+    }
+
+
+def _recorded_content(row: Json, case: Case, seq: int) -> list[Any]:
     """The blocks of a reply's stream, if they can be its content."""
-    chunks = [as_object(record.get("chunk")) for record in objects_in(value_at(row, ("data", "stream")))]
-    blocks = [chunk.get("block") for chunk in chunks if chunk.get("type") == "block-end"]
+    is_reply = row["type"] == "assistant/message"
+    blocks = copy.deepcopy(case.ahead(_recorded_blocks).get(seq, [])) if is_reply else []
     content = value_at(row, ("data", "message", "content"))
     return blocks if type(content) is not list or len(content) == len(blocks) else []
 
@@ -130,7 +141,7 @@ def _message(row: Json, path: Path, case: Case, seq: int) -> Filling:
             return path, text_blocks(value) if type(value) is str else [value]
         case _, (*_, "content", int()) if type(value) is str:
             return path, text_blocks(value)[0]
-        case _, ("data", "message", "content", *rest) if blocks := _recorded_content(row):
+        case _, ("data", "message", "content", *rest) if blocks := _recorded_content(row, case, seq):
             return path, value_at(blocks, tuple(rest))
         case "user/message", ("data", "content", *_) if queued := _queued_content(row, case):
             return path[:2], queued
