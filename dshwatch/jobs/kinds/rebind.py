@@ -201,7 +201,7 @@ def _rebind_workspaces(scanner: Scanner, sessions: Sessions) -> Work:
     return Work(message, changes, details=grouped)
 
 
-def prepare(job: Rebind, scanner: Scanner, scratch: Path, advance: Advance = lambda _: None) -> Work:
+def prepare(job: Rebind, scanner: Scanner, scratch: Path, advance: Advance) -> Work:
     scanner = Scanner(scanner.settings, scanner.index)
     scanner.refresh()
     sessions = _sessions(scanner, advance)
