@@ -32,6 +32,7 @@ class Windows(System):
     locks_by_name = True
     has_prompt_file_events = False
     rest_seconds = 2.0
+    looking_hinders_replacing = True
 
     def __init__(self) -> None:
         api.allow_long_paths()
