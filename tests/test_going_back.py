@@ -304,28 +304,37 @@ def test_a_deleted_session_comes_back_from_the_mirror_with_its_subagent_after_th
     assert {path.relative_to(user.home): data for path, data in user.files().items()} == wanted
 
 
-def test_a_session_that_was_cut_and_then_deleted_comes_back_whole(user):
-    path = user.write(Conversation("a", 4).turn().turn().turn())
+@pytest.mark.parametrize("deletion_is_seen", [False, True])
+def test_a_session_that_was_spoilt_and_then_deleted_comes_back_whole(user, deletion_is_seen):
+    cut, emptied, flipped = (user.write(Conversation(name, 4).turn().turn()) for name in "abc")
     user.write(Conversation("stays", 4).turn([]))
-    whole = path.read_bytes()
+    whole = user.files()
     mirror_now(user)
-    path.write_bytes(files.frames(files.rows_of(path))[0])
+    cut.write_bytes(files.frames(files.rows_of(cut))[0])
+    emptied.write_bytes(b"")
+    flip(flipped, len(whole[flipped]) // 2)
     user.run("scan")
     mirror_now(user)
-    shutil.rmtree(path.parent)
+    for path in (cut, emptied, flipped):
+        shutil.rmtree(path.parent)
+    if deletion_is_seen:
+        mirror_now(user)
     user.run("restore", "--all", "--now", expect=0)
-    assert path.read_bytes() == whole and user.sessions()["a"]["severity"] == "healthy"
+    assert user.files() == whole
+    assert {one["severity"] for one in user.sessions().values()} == {"healthy"}
+    for words in (["undo"], ["restore", "--all"]):
+        mirror_now(user)
+        user.run(*words, "--now", expect=0)
+    assert user.files() == whole
 
 
-def test_a_session_that_was_damaged_and_then_deleted_comes_back_whole(user):
-    path = user.write(Conversation("a", 4).turn().turn())
-    whole = path.read_bytes()
-    mirror_now(user)
-    flip(path, len(whole) // 2)
-    mirror_now(user)
-    shutil.rmtree(path.parent)
-    user.run("restore", "a", "--now", expect=0)
-    assert path.read_bytes() == whole
+def test_a_session_that_was_moved_by_a_job_and_then_deleted_counts_as_missing(user):
+    user.write(Conversation("a", 4).turn())
+    user.run("rebind", "folder", "/tmp", user.root, "--now", expect=0)
+    (moved,) = user.files()
+    shutil.rmtree(moved.parent)
+    user.run("restore", "--all", "--now", expect=0)
+    assert list(user.files()) == [moved]
 
 
 @pytest.mark.parametrize("first", ["restore", "restore --all", "repair"])

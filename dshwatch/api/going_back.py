@@ -1,5 +1,6 @@
 """The jobs that `restore` and `undo` call for."""
 
+import functools
 import os
 import uuid
 from collections.abc import Iterator
@@ -124,10 +125,17 @@ class _Restorable:
 
     def deleted(self) -> list[str]:
         """Those that a job of ours took away, or whose loss the user has accepted, are not missing."""
+        by_id = {backup.id: backup for backup in self.catalogue.backups}
+        written = functools.cache(lambda backup_id: by_id[backup_id].written_sessions())
 
         def was_lost(session_id: str) -> bool:
-            logs = [log for log in self.catalogue.logs[session_id] if self.copies.is_from_here(log[0])]
-            return bool(logs) and (logs[0][0].reason == CHECKPOINT or logs[0][1].after is not None)
+            for backup, saved in self.catalogue.logs[session_id]:
+                if not self.copies.is_from_here(backup):
+                    continue
+                if (undone := by_id.get(backup.reverses or "")) and undone.reason in choice.RESTORES:
+                    return undone.session in (None, session_id)  # else it was made by --as-new
+                return backup.reason == CHECKPOINT or bool(saved.after) or session_id in written(backup.id)
+            return False
 
         saved = filter(was_lost, self.catalogue.logs.keys() - self.folders.keys() - self.mirrored.keys())
         return sorted(one for one in (*self.mirrored, *saved) if not self.copies.is_dismissed(one))

@@ -91,6 +91,10 @@ class Backup(Struct):
         """Ids only ever grow, but those of format 1 are random within their second."""
         return self.id[:15], self.version, self.time if self.version == 1 else self.id
 
+    def written_sessions(self) -> set[str]:
+        """Those of which its job wrote a log."""
+        return {one.folder_id for one in self.files if one.after and one.is_log}
+
     def logs(self) -> dict[str, list[Saved]]:
         """The logs that it holds, by session, highest generation first."""
         found: dict[str, list[Saved]] = {}

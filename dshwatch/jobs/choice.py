@@ -15,6 +15,7 @@ from dshwatch.logs.compare import work_beyond, work_in
 from dshwatch.logs.follow import check_file
 
 Opened = tuple[Copy, Path]
+RESTORES = (Restore().kind, RestoreAll().kind)
 
 
 def _intact(copies: list[Copy], scratch: Path) -> Iterator[Opened]:
@@ -74,7 +75,7 @@ def for_loss(copies: Copies, session_id: str, folder: Folder, loss: Loss, scratc
 def _brought_back(backup: Backup, session_id: str) -> bool:
     """Then there is no log from before that job, and asking for the same again must not step further back."""
     added = (one.folder_id for one in backup.files if one.is_log and one.before is None)
-    return backup.applied and backup.reason in (Restore().kind, RestoreAll().kind) and session_id in added
+    return backup.applied and backup.reason in RESTORES and session_id in added
 
 
 def for_present(copies: Copies, session_id: str, folder: Folder, state: Path, scratch: Path) -> str | None:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from dshwatch.history.mirror.catalog import Version
 from dshwatch.history.mirror.pieces import anchor_of, crc_of, first_bytes, within_rollback
-from dshwatch.history.mirror.reading import Mirror
+from dshwatch.history.mirror.reading import Mirror, last_with_bytes
 from dshwatch.home.frames import Flaw, Frames
 from dshwatch.home.layout import is_compressed, unescape_id
 from dshwatch.platform import files
@@ -199,7 +199,9 @@ class Copier:
         """The log is no longer like this. The version stays for `keep_days` from now."""
         if not version.pieces:
             self._catalog.drop(version)
-            return
+            if not deleted or not (earlier := last_with_bytes(self._catalog.of(version.session))):
+                return
+            version = earlier
         version.state, version.ended = "deleted" if deleted else "replaced", time.time()
         self._catalog.save(version)
 

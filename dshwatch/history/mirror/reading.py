@@ -144,12 +144,14 @@ class Mirror:
                 ids -= {folder.id for folder in listing.folders.values()}
             hidden = tuple(path + os.sep for path in listing.unreadable)
             for session_id in sorted(ids):
-                for version in _last_files(_newest_first(self.catalog.of(session_id)))[:1]:
+                versions = _newest_first(self.catalog.of(session_id))
+                for version in _last_files(versions)[:1]:
                     log = self.log_of(version.place)
-                    if not version.pieces or log.startswith(hidden) or os.path.lexists(log):
+                    kept = version if version.pieces else last_with_bytes(versions)
+                    if not kept or log.startswith(hidden) or os.path.lexists(log):
                         continue
                     if version.ended or not own_writes.removed(self.settings.state, log, version.stamp):
-                        last[session_id] = version
+                        last[session_id] = kept
         return last
 
     def deleted(self, listing: Listing | None = None) -> list[Deleted]:
@@ -300,6 +302,12 @@ class Mirror:
 def _newest_first(versions: list[Version]) -> list[Version]:
     sound = (one for one in versions if one.state != "damaged")
     return sorted(sound, key=lambda one: (one.ended or float("inf"), one.id), reverse=True)
+
+
+def last_with_bytes(versions: list[Version]) -> Version | None:
+    """What stands for a session whose log was emptied before it was deleted."""
+    kept = (one for one in _newest_first(versions) if one.pieces)
+    return max(kept, key=lambda one: generation(one.name), default=None)
 
 
 def _last_files(newest_first: list[Version]) -> list[Version]:
