@@ -35,10 +35,9 @@ class CacheWatch:
         self._reported = False
         self.due: float | None = None
 
-    def touch(self, rest: float = 0) -> None:
+    def touch(self) -> None:
         """A record or a log came, went or changed. The larger the cache, the less often it is looked at."""
-        now = time.monotonic()
-        self.due = max(self.due or max(now + 0.5, self._earliest), now + rest if rest else 0)
+        self.due = self.due or max(time.monotonic() + 0.5, self._earliest)
 
     def _spared(self) -> set[str]:
         scanner = self._scanner

@@ -87,6 +87,7 @@ class _Loop:
         if SCRUB in received:
             monitor.mirroring.scrub()
         if ticked:
+            watcher.poll_storages()
             monitor.tick()
         return monitor.work()
 

@@ -112,11 +112,8 @@ class Monitor:
         for path, reshaped in changed.items():
             parts = path.removeprefix(root).split(os.sep)
             if not path.startswith(root):
-                self._cache.touch(rest := platform.current.rest_seconds)
-                reshaped = path == str(home.workspaces)
-                if reshaped and rest:  # the sweep reads it, once the harness has done with it
-                    self._sweep_due = time.monotonic() + rest
-                elif reshaped:
+                self._cache.touch()
+                if reshaped := path == str(home.workspaces):
                     self.mirroring.offer_workspaces()
             elif len(parts) > 1 and (len(parts) == 2 or reshaped or generation(parts[2]) >= 0):
                 place = root + parts[0] + os.sep + parts[1]

@@ -14,7 +14,7 @@ from watchdog.observers.api import BaseObserver
 from dshwatch import platform
 from dshwatch.daemon.journal import log
 from dshwatch.home.layout import Home
-from dshwatch.platform.files import nearest_folder
+from dshwatch.platform.files import nearest_folder, stamp_of
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
@@ -42,7 +42,12 @@ def _identity(path: Path) -> tuple[int, int] | None:
 class Watcher(events.FileSystemEventHandler, logging.Handler):
     def __init__(self, home: Home, wake: Callable[[], None]) -> None:
         logging.Handler.__init__(self, logging.WARNING)
-        self._roots, self._wake = (home.sessions, home.storages), wake
+        self._home, self._wake = home, wake
+        # watchdog asks for the `stat` of each file that changes, just when the harness replaces it again.
+        self._polls_storages = platform.current.looking_hinders_replacing
+        self._roots = (home.sessions,) if self._polls_storages else (home.sessions, home.storages)
+        self._storages_seen: dict[str, object] = {}
+        self._storages_told: dict[str, object] = {}
         self._inside = tuple(f"{root}{os.sep}" for root in self._roots)
         self._ancestors = {str(folder) for root in self._roots for folder in (root, *root.parents)}
         self._observer: BaseObserver | None = None
@@ -83,6 +88,21 @@ class Watcher(events.FileSystemEventHandler, logging.Handler):
             result = self._changed, self._lost
             self._changed, self._lost = {}, False
         return result
+
+    def poll_storages(self) -> None:
+        """Where they are not watched, report what has changed and then rested since the last call."""
+        if not self._polls_storages:
+            return
+        seen: dict[str, object] = {str(self._home.records): stamp_of(self._home.records)}
+        with contextlib.suppress(OSError), os.scandir(self._home.storages) as entries:  # it opens no file
+            seen |= {entry.path: entry.stat().st_mtime_ns for entry in entries}
+        before, self._storages_seen = self._storages_seen, seen
+        for path in seen.keys() | self._storages_told.keys():
+            if before.get(path) == seen.get(path) != self._storages_told.get(path):
+                self._storages_told[path] = seen.get(path)
+                with self._guard:
+                    self._changed[path] = True
+                self._wake()
 
     def _situation(self) -> list[tuple[Path, tuple[int, int] | None]]:
         """Each root, or else the nearest folder in which it is to appear."""
