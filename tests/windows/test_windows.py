@@ -93,6 +93,37 @@ def test_a_poisoned_session_is_announced_queued_repaired_and_continued(user):
     assert_no_failure(log.read_text("utf-8"))
 
 
+def test_the_daemon_mirrors_the_sidebar_without_making_a_burst_of_saves_fail(user):
+    user.write(Conversation("a", 4).turn())
+    user.config.write_text("[notify]\ndesktop = false\n[mirror]\nmin_free_bytes = 0\n")
+    path = files.private_folder(user.home / "storages") / "workspace.json"
+
+    def save(title):
+        state = {"initialized": True, "workspaceIds": [], "archivedSessionIds": [title]}
+        document = {
+            "unit": {"name": "workspace", "version": 2},
+            "global": state,
+            "tables": {"workspaces": {}},
+        }
+        path.with_name("next.tmp").write_text(json.dumps(document))
+        path.with_name("next.tmp").replace(path)
+
+    def is_mirrored():
+        with contextlib.suppress(OSError):
+            copies = user.root.glob("LOCALAPPDATA/dshwatch/*/mirror/workspace.*.json")
+            return any(copy.read_bytes() == saved for copy in copies)
+
+    with children.start([*COMMAND, "daemon"], env=user.env, stderr=subprocess.DEVNULL) as daemon:
+        try:
+            for saves in (1, 1, 1500):  # by the last round the daemon has done with starting
+                for _ in range(saves):
+                    save(os.urandom(4).hex())
+                saved = path.read_bytes()
+                wait_for(is_mirrored, 60)
+        finally:
+            children.stop(daemon)
+
+
 def test_a_repair_is_undone_and_a_chinese_title_survives_a_pipe(user):
     conversation = faults.poisoned()
     conversation.find("session/title")["data"]["title"] = "很长的标题"
