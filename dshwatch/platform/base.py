@@ -56,8 +56,6 @@ class System(ABC):
     """Whether a session's lock depends on how its path is spelt."""
     has_prompt_file_events = True
     """Whether every append is reported at once."""
-    rest_seconds = 0.0
-    """How long to leave alone a file that the harness has just replaced, if reading would hinder the next."""
     looking_hinders_replacing = False
     """Whether a rename over a file fails while another program reads it, or only asks for its `stat`."""
     watches_folders_cheaply = False

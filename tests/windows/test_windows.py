@@ -8,6 +8,7 @@ import queue
 import shutil
 import subprocess
 import sys
+import time
 import urllib.request
 import winreg
 from pathlib import Path
@@ -115,7 +116,8 @@ def test_the_daemon_mirrors_the_sidebar_without_making_a_burst_of_saves_fail(use
 
     with children.start([*COMMAND, "daemon"], env=user.env, stderr=subprocess.DEVNULL) as daemon:
         try:
-            for saves in (1, 1, 1500):  # by the last round the daemon has done with starting
+            for saves in (1, 1500):
+                time.sleep(3 if saves > 1 else 0)  # nothing shows when the sweep after a change has ended
                 for _ in range(saves):
                     save(os.urandom(4).hex())
                 saved = path.read_bytes()

@@ -31,7 +31,6 @@ class Windows(System):
     """For 0o700 Python admits only the owner, and what an elevated process makes is not the user's."""
     locks_by_name = True
     has_prompt_file_events = False
-    rest_seconds = 2.0
     looking_hinders_replacing = True
 
     def __init__(self) -> None:
