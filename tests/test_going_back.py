@@ -399,8 +399,8 @@ def test_what_was_lost_beyond_the_copy_stays_lost(user):
         grow(back, path)
 
 
-@pytest.mark.parametrize("cut_is_seen", [False, True])
-def test_each_of_two_losses_ends_only_when_its_own_turns_are_back(user, cut_is_seen):
+@pytest.mark.parametrize(("cut_is_seen", "scans"), [(False, True), (True, True), (False, False)])
+def test_each_of_two_losses_ends_only_when_its_own_turns_are_back(user, cut_is_seen, scans):
     path, other = user.write(Conversation("a", 4).turn().turn().turn()), Conversation("a", 4).turn()
     mirror_now(user)
     other.time += 0 if cut_is_seen else 10**6
@@ -408,7 +408,8 @@ def test_each_of_two_losses_ends_only_when_its_own_turns_are_back(user, cut_is_s
     cut = Conversation("a", 4).turn()
     for conversation in (*[cut] * cut_is_seen, other.finish(), cut):
         user.write(conversation)
-        user.run("scan", expect=0)
+        if scans:
+            user.run("scan", expect=0)
         mirror_now(user)
     user.run("restore", "a", "--now", expect=0)
     assert b"another way" not in files.text_of(path) and user.sessions()["a"]["severity"] == "warning"
@@ -434,4 +435,7 @@ def test_a_log_that_is_cut_again_before_any_scan_has_lost_again(user):
         user.write(Conversation("a", 4).turn())
         assert "restore a --now" in user.run("show", "a").stdout
         user.run("restore", "a", "--now", expect=0)
-    assert user.sessions()["a"]["severity"] == "healthy"
+    after = Conversation("a", 4).turn()
+    after.time += 10**6
+    user.write(after.turn())
+    assert "restore a --as-new" in user.run("show", "a").stdout

@@ -19,10 +19,10 @@ from dshwatch.home.guard import Guard
 from dshwatch.home.layout import Home
 from dshwatch.jobs import journal
 from dshwatch.jobs.changeset import Writer
-from dshwatch.jobs.intents import Job, State, StoreRepair, Undo, Unknown
+from dshwatch.jobs.intents import Job, Restore, State, StoreRepair, Undo, Unknown
 from dshwatch.jobs.journal import Journal
 from dshwatch.jobs.queue import Queue
-from dshwatch.jobs.work import GoneError, NeedsForceError, Work
+from dshwatch.jobs.work import GoneError, NeedsForceError, Work, find_folder
 from dshwatch.platform import files
 from dshwatch.scan.scanner import Progress, Scanner
 from dshwatch.scratch import scratch_folder
@@ -176,6 +176,8 @@ class _Run:
                         if refusal := refusals.get(sample.path):
                             raise RefusedError(refusal)
                     self._commit(job, work, site.writer, done)
+                    if isinstance(job, Restore):
+                        _look_again(site.scanner, job)
             self.advance(done := done + 0.5)
         if scratch.exists():
             files.remove_tree(scratch, ignore_errors=True)
@@ -218,6 +220,12 @@ class _Run:
                 self.run(batch, site)
         if missing:
             raise UsageError(f"jobs stay queued, because {missing}")
+
+
+def _look_again(scanner: Scanner, job: Job) -> None:
+    """What the log holds now is what a later scan must find in it."""
+    if folder := find_folder(scanner, job.target, job.session):
+        scanner.refresh([folder])
 
 
 def _second_opinion(scanner: Scanner, works: list[Work]) -> dict[str, str]:

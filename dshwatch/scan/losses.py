@@ -108,7 +108,8 @@ class LossDetector:
         if carries_on:
             return None
         loss.size, loss.anchor, loss.updated_at = seen.size, before.anchor, then.updated_at or 0
-        just_after = within_rollback(seen, log.stamp)
+        appended = not (write and write.written and write.written.modified == seen.modified)
+        just_after = appended and within_rollback(seen, log.stamp)
         rolled_back = just_after and not grown and now.events >= before.committed and not now.faults
         if rolled_back and copy:  # it may have been cut further back, and have grown again
             rolled_back = witnesses.shared_events(log.path, copy) >= before.committed
@@ -208,12 +209,22 @@ class LossDetector:
         loss.recorded_at = stamp.modified // 1_000_000
         return loss, stamp
 
+    def _may_be_one(self, known: Loss, loss: Loss) -> bool:
+        """Not if each is of turns that the other never had, as when a log was cut, went on and was cut."""
+        if known.copy and loss.copy and known.copy != loss.copy:
+            versions = self._mirror.versions(loss.session)
+            both = [one for one in versions if one.copy_id in (known.copy, loss.copy)]
+            with contextlib.suppress(RefusedError), contextlib.ExitStack() as stack:
+                paths = [stack.enter_context(self._mirror.extracted(one)) for one in both]
+                return not all(map(witnesses.lacks_messages, paths, reversed(paths)))
+        return not (loss.events == known.left and 0 < known.updated_at < loss.updated_at)
+
     def _record(self, log: _Log, loss: Loss, evidence: Stamp) -> None:
         """Several witnesses may tell of one loss, and one may do so again after it has ended."""
         for known in self.losses.of(log.session):
             from_before = evidence.modified <= known.noticed
-            if loss.events == known.left and 0 < known.updated_at < loss.updated_at:
-                continue  # it is of turns that came after the known one
+            if not self._may_be_one(known, loss):
+                continue
             if known.ended:
                 unchanged = max(log.stamp.modified, log.stamp.changed) <= known.ended and known.format == 0
                 if unchanged or (from_before and loss.left >= known.left and known.format == loss.format):
