@@ -220,6 +220,23 @@ def test_the_command_exports_a_refused_log_and_says_what_is_missing(user):
     assert page.read_text().startswith("<!doctype html>") and page.stat().st_mode & 0o077 == 0
 
 
+def test_a_deleted_session_is_read_from_the_copy_that_holds_most(user):
+    conversation = Conversation("s", 4).turn()
+    short = b"".join(files.frames(conversation.rows))
+    log = user.write(conversation.open_turn("said later").finish())
+    user.run("checkpoint", "s", expect=0)
+    whole = log.read_bytes()
+    log.unlink()
+    assert user.json("show", "s")["deleted"] and "said later" in user.run("export", "s", expect=0).stdout
+    log.write_bytes(whole)
+    user.run("scan")
+    log.write_bytes(short)
+    mirror_now(user)
+    user.run("scan")
+    shutil.rmtree(log.parent)
+    assert "said later" in user.run("export", "s", expect=0).stdout
+
+
 def test_a_diverged_copy_and_a_deleted_session_are_exported(user):
     deleted = user.write(Conversation("deleted", 4).open_turn("only in the mirror").finish())
     mirror_now(user)

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,6 +23,9 @@ from dshwatch.store.presets import missing_presets
 from dshwatch.store.review import review_store
 from dshwatch.store.workspaces import archived_ids
 from dshwatch.text import iso_time, local_time, plural
+
+if TYPE_CHECKING:
+    from dshwatch.jobs.choice import Opened
 
 
 class Diagnosis:
@@ -68,7 +72,8 @@ class Diagnosis:
         return [self._as_session(one, copies.is_dismissed(one.id)) for one in gone]
 
     def _as_session(self, gone: Deleted, dismissed: bool) -> Session:
-        finding = Finding(Code.SESSION_DELETED, f"until {local_time(gone.expires_at)}")
+        until = local_time(gone.expires_at) if gone.expires_at else "its backups are cleared"
+        finding = Finding(Code.SESSION_DELETED, f"until {until}")
         return Session(
             id=gone.id,
             path=str(self.settings.home.sessions / gone.place),
@@ -171,7 +176,7 @@ class Diagnosis:
         found = matching(name, sessions, loosely)
         if len({session.id for session in found}) > 1:
             raise SeveralMatchError(name, sorted(found, key=lambda one: one.updated_at or "", reverse=True))
-        if best := _best(found):
+        if best := _best(found) or self._in_backups(name):
             return best
         if not loosely and (alike := matching(name, sessions, loosely=True)):
             ids = ", ".join(session.id for session in alike[:5])
@@ -201,14 +206,34 @@ class Diagnosis:
         return session
 
     def log_of(self, session: Session, scratch: Path) -> str:
-        """A file to read the session from. For a deleted one, that is a verified copy from the mirror."""
+        """A file to read the session from. For a deleted one, that is the copy that a restore would take."""
         if not session.deleted:
             return session.path
-        copies = Mirror(self.settings).copies(session.id)
-        same_name = [copy for copy in copies if copy.place.endswith("/" + os.path.basename(session.path))]
-        if not copies:
-            raise UsageError(f"the mirror no longer has {session.id}")
-        return str((same_name or copies)[0].extract(scratch))
+        if not (opened := self._best_copy(session.id, scratch)):
+            raise UsageError(f"no copy of {session.id} is left")
+        return str(opened[1])
+
+    def _best_copy(self, session_id: str, scratch: Path) -> "Opened | None":
+        from dshwatch.history.copies import Copies
+        from dshwatch.jobs.choice import for_deleted
+
+        loss = self.scanner.detector.losses.all().get(session_id)
+        return for_deleted(Copies(self.settings), session_id, loss, scratch)
+
+    def _in_backups(self, session_id: str) -> Session | None:
+        """A deleted session that the mirror lacks, of which a checkpoint or a backup is left."""
+        from dshwatch.logs.follow import check_file
+        from dshwatch.scratch import scratch_folder
+
+        if not self.settings.state.is_dir():
+            return None
+        with scratch_folder(self.settings.state) as scratch:
+            if not (opened := self._best_copy(session_id, scratch)):
+                return None
+            copy, one = opened[0], check_file(str(opened[1]))
+        facts = (one.title, one.cwd, one.parent, one.subagent, one.format, one.events, copy.size)
+        gone = Deleted(session_id, copy.place, *facts, one.updated_at or 0, deleted_at="", expires_at="")
+        return self._as_session(gone, dismissed=False)
 
 
 def _follow_sessions(checks: list[Check], sessions: list[Session]) -> None:

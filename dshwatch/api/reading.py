@@ -33,7 +33,7 @@ def export(diagnosis: Diagnosis, session: Session, kind: Format) -> Iterator[tup
         "Project": session.cwd,
         "Last active": session.updated_at and local_time(session.updated_at),
     }
-    facts["Deleted"] = "this is the mirror's copy" if session.deleted else None
+    facts["Deleted"] = "this is dshwatch's copy" if session.deleted else None
     losses = [check.message for check in session.checks if CATALOGUE[check.code].event == "lost"]
     with readable_log(diagnosis, session) as log:
         document = Export(log, [] if session.deleted else losses)

@@ -26,7 +26,7 @@ OF_SESSIONS = [
         Code.SESSION_DELETED,
         "info",
         _ALL,
-        "The session was deleted, and can be restored from the mirror.",
+        "The session was deleted, and can be restored from a copy.",
         event="lost",
     ),
     Problem(
