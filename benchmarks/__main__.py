@@ -1,14 +1,17 @@
 """Runs the benchmarks and prints Markdown rows: python -m benchmarks [--seed N] [NAME...]"""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
 from benchmarks import daemon, panel, scanning
 from benchmarks.commands import commands
 from benchmarks.growth import growth
+from tests.support.isolation import sitecustomize
 
 if __name__ == "__main__":
+    del os.environ[sitecustomize.RUNNER]  # hiding other processes, as the tests do, would be timed too
     every = (*scanning.BENCHMARKS, *daemon.BENCHMARKS, *panel.BENCHMARKS, commands, growth)
     known = {benchmark.__name__: benchmark for benchmark in every}
     parser = argparse.ArgumentParser(description=__doc__)

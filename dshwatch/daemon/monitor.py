@@ -52,6 +52,7 @@ class Monitor:
         prompt_events = platform.current.has_prompt_file_events
         self._polling = None if prompt_events else Polling(scanner, lambda: presence.running)
         self._sweep_due: float | None = None
+        self._to_mirror: list[str] = []
         self._first_scan_runs = False
         self.health = ""
 
@@ -107,7 +108,7 @@ class Monitor:
 
     def notice(self, changed: dict[str, bool]) -> None:
         """`changed` tells for each path whether it came, went or moved."""
-        home, listing, logs = self._settings.home, self._scanner.listing, []
+        home, listing = self._settings.home, self._scanner.listing
         root = f"{home.sessions}{os.sep}"
         for path, reshaped in changed.items():
             parts = path.removeprefix(root).split(os.sep)
@@ -121,7 +122,7 @@ class Monitor:
                 relisted = (reshaped or not before) and not os.path.islink(place)
                 folder = read_folder(place, listing) if relisted else before
                 names = {name for one in (before, folder) if one for name in one.names}
-                logs += [place + os.sep + name for name in (names if relisted else parts[2:3])]
+                self._to_mirror += [place + os.sep + name for name in (names if relisted else parts[2:3])]
                 self._enqueue(
                     place,
                     lost_its_log=bool(
@@ -131,7 +132,6 @@ class Monitor:
                 reshaped |= len(parts) == 2
             if reshaped:
                 self._sweep_soon()
-        self.mirroring.changed(logs)
 
     def _enqueue(self, path: str, lost_its_log: bool = False) -> None:
         folder = self._scanner.listing.folders.get(path)
@@ -204,6 +204,11 @@ class Monitor:
         elif backlog.ahead:
             self._read_one(backlog.ahead)
 
+    def _hand_to_mirror(self) -> None:
+        """Once the appends are read. Side by side, the two threads would cost half as much again."""
+        logs, self._to_mirror = self._to_mirror, []
+        self.mirroring.changed(logs)
+
     def work(self) -> float | None:
         """Do what is due. Return the monotonic time at which more will be."""
         if self._polling:
@@ -212,6 +217,7 @@ class Monitor:
             self._logs.doubt(log)
             self._backlog.add(os.path.dirname(log), quick=False)
         self._read()
+        self._hand_to_mirror()
         now, busy = time.monotonic(), len(self._backlog.slow) > 3
         announce = self._announcer.due(busy)
         imminent = announce is not None and announce < now + 0.1
@@ -288,5 +294,6 @@ class Monitor:
         self._children.stop()
         self._announcer.flush(everything=True)
         self._logs.save()
+        self._hand_to_mirror()
         self.mirroring.stop()
         self._outbox.finish(1)
