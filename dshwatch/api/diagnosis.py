@@ -25,6 +25,7 @@ from dshwatch.store.workspaces import archived_ids
 from dshwatch.text import iso_time, local_time, plural
 
 if TYPE_CHECKING:
+    from dshwatch.history.copies import Copies
     from dshwatch.jobs.choice import Opened
 
 
@@ -64,12 +65,13 @@ class Diagnosis:
     def deleted(self) -> list[Session]:
         """Those that the mirror can still bring back."""
         gone = Mirror(self.settings).deleted(self.scanner.listing)
-        if not gone:
-            return []
+        return [self._as_session(one, self._copies.is_dismissed(one.id)) for one in gone]
+
+    @functools.cached_property
+    def _copies(self) -> "Copies":
         from dshwatch.history.copies import Copies
 
-        copies = Copies(self.settings)
-        return [self._as_session(one, copies.is_dismissed(one.id)) for one in gone]
+        return Copies(self.settings)
 
     def _as_session(self, gone: Deleted, dismissed: bool) -> Session:
         until = local_time(gone.expires_at) if gone.expires_at else "its backups are cleared"
@@ -214,11 +216,10 @@ class Diagnosis:
         return str(opened[1])
 
     def _best_copy(self, session_id: str, scratch: Path) -> "Opened | None":
-        from dshwatch.history.copies import Copies
         from dshwatch.jobs.choice import for_deleted
 
         loss = self.scanner.detector.losses.all().get(session_id)
-        return for_deleted(Copies(self.settings), session_id, loss, scratch)
+        return for_deleted(self._copies, session_id, loss, scratch)
 
     def _in_backups(self, session_id: str) -> Session | None:
         """A deleted session that the mirror lacks, of which a checkpoint or a backup is left."""
