@@ -8,6 +8,10 @@ from tests.support.user import User
 _SIZES = (10, 300, 3000)
 
 
+def _cost(user, words):
+    return "{:.2f} s, {:.0f} MiB".format(*measure.command(user, *words.split()))
+
+
 def _times(root, seed, sessions):
     user = User(root)
     homes.mixed(user.home, seed + 1, sessions, steps=12, damaged=0.05)
@@ -37,23 +41,21 @@ def _times(root, seed, sessions):
         "salvage holed --now",
         "restore holed --now",
         f"hide s{seed + 1}-00001 --from-turn 1 --now",
-        "rebind folder /tmp /var/tmp --now",
         "cache reclaim --now",
         "backups list",
         "backups diff holed",
         "audit",
         "jobs",
     ):
-        yield (
-            f"`{words.replace(f's{seed + 1}-00001', 'ID')}`",
-            "{:.2f} s, {:.0f} MiB".format(*measure.command(user, *words.split())),
-        )
+        yield f"`{words.replace(f's{seed + 1}-00001', 'ID')}`", _cost(user, words)
+    user.run("scan")
     with agent.server(user) as call:
         for tool, arguments in (
             ("diagnose_session", {"session_id": "holed"}),
             ("list_unhealthy_sessions", {}),
         ):
             yield f"MCP `{tool}`", f"{measure.timed(lambda: call(tool, **arguments)):.2f} s"  # noqa: B023 (called at once)
+    yield "`rebind folder`, of every session", _cost(user, "rebind folder /tmp /var/tmp --now")
 
 
 def commands(root, seed):
