@@ -16,7 +16,7 @@ Kind = Literal["repair", "salvage", "restore", "hide", "rebind", "dismiss", "sho
 _PURPOSES: dict[Kind, str] = {
     "repair": "quit the harness, then run",
     "salvage": "see what a salvage would keep",
-    "restore": "quit the harness, then bring it back",
+    "restore": "quit the harness, then restore what is gone",
     "hide": "see what hiding the likeliest cause would do",
     "rebind": "quit the harness, then run",
     "dismiss": "if you can do without what is gone, end the warning",
