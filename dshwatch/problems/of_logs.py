@@ -224,7 +224,7 @@ OF_LOGS = [
         Code.TOOL_CALL_UNANSWERED,
         "fault",
         _ALL,
-        "A step ended while a tool call had no result.",
+        "The conversation went on while a tool call had no result.",
         "leaves unresolved tool call",
         'Move a late result back, else insert the harness\'s own "outcome unknown" or "not started" result.',
         follows_damage_in="turn",

@@ -290,6 +290,11 @@ class Variant(StrEnum):
     )
     RESULT_LEFT = Way(Code.COMPACTION_SPLITS_CALL, "a result is left", "tool result has no matching call")
     CALL_LEFT = Way(Code.COMPACTION_SPLITS_CALL, "a call is left", "tool calls need immediate results")
+    REPLY_TOO_SOON = Way(
+        Code.TOOL_CALL_UNANSWERED,
+        "the next reply comes before the result",
+        "tool calls need immediate results",
+    )
     # Compactions
     COMPACTION_NOT_OPEN = Way(Code.COMPACTION_INVALID, "{} has no start", _NO_START)
     OTHER_COMPACTION = Way(Code.COMPACTION_INVALID, "{} names another compaction", _NO_START)

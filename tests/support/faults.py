@@ -123,6 +123,15 @@ def result_in_a_later_step(c):
     c.finish()
 
 
+@fault("tool-call-unanswered")
+def reply_between_two_results(c):
+    first, second = map(c.call, c.open_turn().reply(call_ids=[FRESH, FRESH]))
+    c.result(first)
+    c.reply()
+    c.result(second)
+    c.close_turn()
+
+
 @fault("tool-call-mismatch")
 def crash_closer_then_the_real_result(c):
     call = c.call(c.open_turn().reply(call_ids=[FRESH])[0])

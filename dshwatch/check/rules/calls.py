@@ -45,6 +45,8 @@ class Calls(Rules):
         """Calls already reported, whose late result is no news."""
         self.reply_seq = -1
         """The latest reply that made calls."""
+        self.interrupted = False
+        """Whether the latest reply came while calls were waiting for their results."""
 
     def handlers(self) -> Handlers:
         return {
@@ -57,6 +59,7 @@ class Calls(Rules):
         }
 
     def _reply(self, row: Row) -> None:
+        self.interrupted = bool(self._open) and not self._spoilt
         for block in row.data.message.content:
             if block.type != "tool-call":
                 continue

@@ -93,6 +93,10 @@ class Surface(Rules):
         self._add(row, _USER, row.data)
 
     def _reply(self, row: Row) -> None:
+        """Replies in a row are sent as one. After anything in the user's role, no call may be waiting."""
+        interrupts = self._calls.interrupted and row.data.message.content and self._kinds
+        if interrupts and (self._kinds[-1] == _USER or self._marks[-1]):
+            self._content.note(row.seq, Variant.REPLY_TOO_SOON)
         self._add(row, row.seq if self._calls.reply_seq == row.seq else _REPLY, row.data.message)
 
     def _result(self, row: Row) -> None:

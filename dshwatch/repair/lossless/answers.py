@@ -5,7 +5,7 @@ from typing import Any
 
 from dshwatch import jsontext
 from dshwatch.check.rules.calls import NOT_STARTED_TEXT
-from dshwatch.formats.lines import Json, Line, text_blocks
+from dshwatch.formats.lines import CHUNK_TYPES, Json, Line, text_blocks
 from dshwatch.formats.messages import call_blocks, is_answer, result_id
 from dshwatch.formats.traits import Traits
 from dshwatch.problems.codes import Code
@@ -100,6 +100,23 @@ def closers(step: list[Line], traits: Traits) -> list[Line]:
     return [_closer(one, reply, calls.get(one), traits) for one, reply in _unanswered(step).items()]
 
 
+def _ahead_of_later_replies(step: list[Line]) -> list[Line]:
+    """Each call and result goes before the reply that follows the one that made it."""
+    parts: list[list[Line]] = [[]]
+    makers: dict[str, list[Line]] = {}
+    replied = False
+    for line in step:
+        if replied and (line.type == "assistant/message" or line.type in CHUNK_TYPES):
+            parts.append([])
+            replied = False
+        part = makers.get(str(_call_id(line)), parts[-1]) if parts[1:] else parts[0]
+        part.append(line if part is parts[-1] else line.mark("move", _CODE))
+        if line.type == "assistant/message":
+            makers |= {str(block.get("id")): part for block in call_blocks(line)}
+            replied = True
+    return [line for part in parts for line in part]
+
+
 def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
     """Late results are rare, so the first reading expects none, and only looks out for them."""
     late: dict[int, list[Line]] = case.hindsight or {}
@@ -116,7 +133,7 @@ def answer(lines: Iterable[Line], case: Case) -> Iterator[Line]:
                 for line in (Line(found.raw) for found in late.get(reply.number, ())):
                     line.mark("move", _CODE).data.update(step_of(reply))
                     step.append(line)
-            step += closers(step, case.traits) + ending
+            step = _ahead_of_later_replies(step + closers(step, case.traits)) + ending
         yield from step
     if lookout:
         case.hindsight = lookout.by_reply
