@@ -127,7 +127,7 @@ def result_in_a_later_step(c):
 def reply_between_two_results(c):
     first, second = map(c.call, c.open_turn().reply(call_ids=[FRESH, FRESH]))
     c.result(first)
-    c.reply()
+    c.reply("Meanwhile")  # without a mark, since the result will pass it
     c.result(second)
     c.close_turn()
 
