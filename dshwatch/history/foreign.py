@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from dshwatch.home.layout import Home, unescape_id
+from dshwatch.home.layout import Home, session_of
 from dshwatch.logs.compare import header_of
 
 
@@ -14,4 +14,4 @@ def foreign_backups(home: Home) -> Iterator[tuple[str, Path]]:
         for path in sorted(root.rglob("*.jsonl*")):
             with contextlib.suppress(OSError):
                 named = header_of(str(path)).get("id")
-                yield named if type(named) is str else unescape_id(path.parent.name), path
+                yield named if type(named) is str else session_of(path), path

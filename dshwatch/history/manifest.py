@@ -9,7 +9,7 @@ from dshwatch import jsontext
 from dshwatch.history import audit
 from dshwatch.history.losses import Loss
 from dshwatch.history.places import Places, Roots
-from dshwatch.home.layout import generation, unescape_id
+from dshwatch.home.layout import generation, session_of
 from dshwatch.platform import files
 
 FORMAT = 2
@@ -57,7 +57,7 @@ class Saved(Struct):
     @property
     def folder_id(self) -> str:
         """For a log: the session that its folder is named for."""
-        return unescape_id(os.path.basename(os.path.dirname(self.path)))
+        return session_of(self.path)
 
 
 class Backup(Struct):

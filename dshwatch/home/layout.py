@@ -100,6 +100,11 @@ def unescape_id(name: str) -> str:
     return re.sub(r"(?:~[0-9A-F]{4})+", text, name) if "~" in name else name
 
 
+def session_of(log: str | Path) -> str:
+    """The id that the folder of a log is named for."""
+    return unescape_id(os.path.basename(os.path.dirname(log)))
+
+
 @functools.lru_cache(maxsize=1024)
 def project_key(cwd: str | None) -> str:
     if cwd is None:

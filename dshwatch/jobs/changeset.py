@@ -15,7 +15,7 @@ from dshwatch.history.losses import Losses
 from dshwatch.history.manifest import Backup, Saved, link_mark, mark_of
 from dshwatch.history.timeline import timeline
 from dshwatch.home.guard import Guard
-from dshwatch.home.layout import LOCK_NAME, Listing, generation, read_folder, unescape_id
+from dshwatch.home.layout import LOCK_NAME, Listing, generation, read_folder, session_of
 from dshwatch.jobs import journal
 from dshwatch.jobs.intents import Salvage
 from dshwatch.jobs.journal import Journal
@@ -120,7 +120,7 @@ class Writer:
                 owner = (path if path.exists() else path.parent).stat()
                 temporary = files.write_temporary(path, change.content, mode, owner)
             if generation(path.name) >= 0:
-                events = record.events if record and record.session == unescape_id(path.parent.name) else 0
+                events = record.events if record and record.session == session_of(path) else 0
                 salvage = record is not None and record.action == Salvage().kind
                 own_writes.note(self._state, path, temporary, events or 0, salvage)
             _confirm(change)

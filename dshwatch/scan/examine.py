@@ -1,11 +1,9 @@
 """Checks one log and plans its repair."""
 
-import os
-
 from msgspec import structs
 
 from dshwatch.errors import explain, own_failure
-from dshwatch.home.layout import generation, unescape_id
+from dshwatch.home.layout import generation, session_of
 from dshwatch.logs.follow import Follower
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
@@ -30,7 +28,7 @@ def planned(follower: Follower) -> Entry:
         from dshwatch.logs.read import source_of
         from dshwatch.repair.engine.planner import plan
 
-        session_id = entry.outcome.id or unescape_id(os.path.basename(os.path.dirname(path)))
+        session_id = entry.outcome.id or session_of(path)
         result = plan(source_of(path), follower.outcome(), session_id)
         entry.guessed, entry.steps, entry.obstacle = False, result.steps, result.obstacle
     return entry

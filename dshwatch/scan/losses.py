@@ -12,7 +12,7 @@ from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.mirror.catalog import Version
 from dshwatch.history.mirror.pieces import anchor_of, within_rollback
-from dshwatch.home.layout import Listing, generation, read_folder, unescape_id
+from dshwatch.home.layout import Listing, generation, read_folder, session_of
 from dshwatch.platform.files import Stamp, open_regular, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
@@ -28,10 +28,6 @@ _RECORD_DELAY_MS, _CLOCK_SLACK_MS = 60_000, 20
 
 def _has(outcome: Outcome, *codes: Code) -> bool:
     return any(finding.code in codes for finding in outcome.findings)
-
-
-def _session_of(path: str) -> str:
-    return unescape_id(os.path.basename(os.path.dirname(path)))
 
 
 def _is_counted(entry: Entry) -> bool:
@@ -65,7 +61,7 @@ class LossDetector:
         """`before` is what was known of the log. It sets `after.anchor`, so call it before storing that."""
         if after.stamp is None or not _is_counted(after):
             return
-        log = _Log(path, _session_of(path), after.stamp, after.outcome)
+        log = _Log(path, session_of(path), after.stamp, after.outcome)
         before = before if before and _is_counted(before) else None
         with contextlib.suppress(OSError):  # the log has gone since it was read
             after.anchor = log.anchor(log.stamp.size)
@@ -88,7 +84,7 @@ class LossDetector:
 
     def observe_append(self, path: str, before: Entry, after: Entry) -> None:
         """A cheaper `observe`, for a log that is known to have only grown."""
-        if not all(loss.ended for loss in self.losses.of(_session_of(path))):
+        if not all(loss.ended for loss in self.losses.of(session_of(path))):
             self.observe(path, before, after)
         elif after.stamp:
             with contextlib.suppress(OSError), open_regular(path) as file:

@@ -10,7 +10,7 @@ from dshwatch.history.mirror.catalog import Version
 from dshwatch.history.mirror.pieces import anchor_of, crc_of, first_bytes, within_rollback
 from dshwatch.history.mirror.reading import Mirror, last_with_bytes
 from dshwatch.home.frames import Flaw, Frames
-from dshwatch.home.layout import is_compressed, unescape_id
+from dshwatch.home.layout import is_compressed, session_of
 from dshwatch.platform import files
 from dshwatch.platform.files import Stamp
 
@@ -30,10 +30,6 @@ class Result(enum.Enum):
     """The log has not merely grown. Nothing was done: ask again with `settled` once it has come to rest."""
     MISSING = enum.auto()
     NO_ROOM = enum.auto()
-
-
-def session_of(place: str) -> str:
-    return unescape_id(place.split("/")[1])
 
 
 def _prefix_crc(file: BinaryIO, size: int) -> tuple[int, int]:

@@ -10,11 +10,11 @@ from dshwatch import jsontext
 from dshwatch.history import own_writes
 from dshwatch.history.database import key
 from dshwatch.history.mirror.catalog import Version
-from dshwatch.history.mirror.copier import Copier, session_of
+from dshwatch.history.mirror.copier import Copier
 from dshwatch.history.mirror.objects import attachment_root, places_in
 from dshwatch.history.mirror.pieces import prefix_for
 from dshwatch.history.mirror.reading import DAY, Mirror, root_name
-from dshwatch.home.layout import walk
+from dshwatch.home.layout import session_of, walk
 from dshwatch.platform import files
 
 
