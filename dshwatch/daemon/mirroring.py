@@ -40,7 +40,7 @@ class _Relay:
             return (
                 folder := self._scanner.listing.folders.get(os.path.dirname(log))
             ) is not None and folder.log == log
-        return any(fault.content_gone for fault in entry.outcome.faults)
+        return entry.outcome.content_gone
 
     def log_changed_silently(self, log: str) -> None:
         self._report(("changed", log))

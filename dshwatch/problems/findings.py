@@ -75,6 +75,11 @@ class Finding(Struct, frozen=True, omit_defaults=True):
         own = self.variant.way.content_gone if self.variant else None
         return self.problem.content_gone if own is None else own
 
+    @property
+    def log_is_not_enough(self) -> bool:
+        """Whether mending it may take something from outside the log."""
+        return self.content_gone or self.hides_session
+
     def brief(self) -> "Finding":
         """A copy that is small enough to keep."""
         return structs.replace(self, seqs=self.seqs[:50], rows=self.rows[:50])
@@ -162,3 +167,7 @@ class Outcome(Struct, omit_defaults=True):
     @property
     def faults(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.is_fault]
+
+    @property
+    def content_gone(self) -> bool:
+        return any(fault.content_gone for fault in self.faults)

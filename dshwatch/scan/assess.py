@@ -134,7 +134,7 @@ class Assessor:
         steps = [
             step for step in prospect.steps if not step.unknown or self._harness.knows(step.unknown) is False
         ]
-        gone = [one for one in faults if prospect.first_action and (one.content_gone or one.hides_session)]
+        gone = [one for one in faults if prospect.first_action and one.log_is_not_enough]
         session.repair_plans = [
             *(RepairPlan(one.code, one.seqs, prospect.first_action) for one in gone),
             *(RepairPlan(step.code, step.seqs, CATALOGUE[step.code].repair) for step in steps),

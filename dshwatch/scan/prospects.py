@@ -54,7 +54,7 @@ class Prospects:
         """For clearing the `wanted` faults."""
         alone, every = Prospect(entry.steps, entry.obstacle), entry.outcome.faults
         faults = list(filter(wanted, every))
-        if not any(one.content_gone or one.hides_session for one in faults) and (
+        if not any(one.log_is_not_enough for one in faults) and (
             not entry.obstacle or len(faults) == len(every)
         ):
             return alone

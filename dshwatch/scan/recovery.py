@@ -59,7 +59,7 @@ def basis_for(
     folder: Folder, outcome: Outcome, outside: Outside, scratch: Path, salvage: bool = False
 ) -> Basis:
     """`outcome` is the log's own, with all its rows."""
-    if not any(one.content_gone or one.hides_session for one in outcome.faults):
+    if not any(one.log_is_not_enough for one in outcome.faults):
         return Basis(folder.log, outcome)
     basis = _filled(folder, outcome, outside, scratch, salvage)
     if not basis.outcome.events and (older := older_generation(folder)) and check_file(older).events:

@@ -149,7 +149,7 @@ class _Restoring:
         if self.copy.kind != Repair().kind:
             return self.copy.kind in _GOING_BACK
         outcome = check_file(str(self.content))
-        return not outcome.events or any(fault.content_gone for fault in outcome.faults)
+        return not outcome.events or outcome.content_gone
 
     def in_place(self, folder: Folder) -> Work:
         fitted = fit(self.scanner, self.content, self.copy.place, self.moves, self.scratch, folder=folder)
