@@ -1,9 +1,11 @@
 """Spreads work on many files over every core, when there is enough of it to pay for the processes."""
 
+import functools
 import gc
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from dshwatch.errors import DshwatchError
@@ -22,40 +24,71 @@ def _start_worker() -> None:
         signal.signal(number, signal.SIG_DFL)
     gc.freeze()  # collecting would copy every page that it shares with its parent
     gc.set_threshold(50_000)
+    bytes(8 << 20)  # once glibc has freed so large a block, it stops shrinking its heap after every batch
+
+
+def _may_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
+def _spawned(tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield from (done.result() for done in as_completed(list(map(pool.submit, tasks))))
+    except BrokenExecutor as error:
+        raise ChildProcessError from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_all(tasks: Sequence[Callable[[], T]], size: int, worthwhile: int) -> Iterator[T]:
+    """Results in any order. While the `size` of the work is below `worthwhile`, all stays in this process."""
+    workers = min(_workers(size, worthwhile), len(tasks))
+    try:
+        if workers < 2:
+            yield from (task() for task in tasks)
+        elif _may_fork():
+            from dshwatch.platform.linux import forks
+
+            yield from forks.run(tasks, workers, _start_worker)
+        else:
+            yield from _spawned(tasks, workers)
+    except ChildProcessError as error:
+        raise DshwatchError("a worker process was killed, perhaps for lack of memory") from error
+
+
+def _workers(size: int, worthwhile: int) -> int:
+    cost = worthwhile if _may_fork() else worthwhile * _SPAWN_COST
+    return min(children.cores(), 2 * size // cost, _MAX_WORKERS)
 
 
 def _run(work: Callable[[str], T], paths: list[str]) -> list[tuple[str, T]]:
     return [(path, work(path)) for path in paths]
 
 
-def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) -> Iterator[tuple[str, T]]:
-    """Results in any order. Up to `worthwhile` bytes, all stays in this process."""
-    total = sum(sizes.values()) + _PER_FILE * len(sizes)
-    workers = min(children.cores(), len(sizes), 2 * total // worthwhile, _MAX_WORKERS)
-    if workers > 1:
-        import multiprocessing
-
-        context = multiprocessing.get_context("spawn" if threading.active_count() > 1 else None)
-        if context.get_start_method() != "fork":
-            workers = min(workers, 2 * total // (worthwhile * _SPAWN_COST))
-    if workers < 2:
-        yield from ((path, work(path)) for path in sizes)
-        return
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
-
+def _batches(sizes: dict[str, int], total: int, workers: int) -> list[list[str]]:
+    """The largest files first. The last batches are small, so that the workers end together."""
     batches: list[list[str]] = []
-    room = 0
+    room, left = 0, total
     for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if room <= 0:
             batches.append([])
-            room = total // (workers * 32)
+            room = min(total // 16, left // 2) // workers
         batches[-1].append(path)
         room -= sizes[path] + _PER_FILE
-    pool = ProcessPoolExecutor(workers, context, _start_worker)
-    try:
-        for done in as_completed([pool.submit(_run, work, batch) for batch in batches]):
-            yield from done.result()
-    except BrokenExecutor as error:
-        raise DshwatchError("a worker process was killed, perhaps for lack of memory") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+        left -= sizes[path] + _PER_FILE
+    return batches
+
+
+def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) -> Iterator[tuple[str, T]]:
+    """Results in any order. Up to `worthwhile` bytes, all stays in this process."""
+    total = sum(sizes.values()) + _PER_FILE * len(sizes)
+    if (workers := _workers(total, worthwhile)) < 2:
+        yield from ((path, work(path)) for path in sizes)
+        return
+    tasks = [functools.partial(_run, work, batch) for batch in _batches(sizes, total, workers)]
+    for results in run_all(tasks, total, worthwhile):
+        yield from results

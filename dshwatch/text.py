@@ -58,6 +58,11 @@ def iso_time(milliseconds: float | None) -> str | None:
     )
 
 
+def is_windows_path(path: str) -> bool:
+    """By its spelling, whatever this system is: homes are carried from one system to another."""
+    return bool(re.match(r"[A-Za-z]:([/\\]|$)|\\\\", path))
+
+
 def project_name(cwd: str | None) -> str:
     """The last part of a folder's path, whichever system it is from."""
     return (re.split(r"[/\\]", cwd.rstrip("/\\"))[-1] or cwd) if cwd else "no project"

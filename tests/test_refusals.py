@@ -65,7 +65,7 @@ def test_a_passing_error_neither_counts_nor_clears_but_a_reply_clears(c):
 def test_a_result_with_a_known_flaw_comes_first(c, flawed, error):
     reply, (other, culprit) = results(c, "an ordinary result " * 100, flawed)
     refusal = refusal_of(refused_turn(refused_turn(c, **error), **error))
-    assert (refusal.suspects, refusal.too_long) == ([culprit, other, reply], bool(error))
+    assert refusal.suspects == [culprit, other, reply]
 
 
 def test_a_reply_with_only_reasoning_comes_before_the_prompt(c):

@@ -5,10 +5,10 @@ import posixpath
 
 from dshwatch.errors import UsageError
 from dshwatch.jobs.intents import Job, Rebind
-from dshwatch.repair.edits.rebind import is_windows_path
 from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import Settings
 from dshwatch.store.presets import Presets
+from dshwatch.text import is_windows_path
 
 
 def _full(path: str) -> str:

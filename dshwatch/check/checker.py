@@ -1,6 +1,6 @@
 """The one checker: a resumable fold over a log's lines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dshwatch import jsontext
@@ -8,6 +8,7 @@ from dshwatch.check import deviations, header
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Row, ranges
 from dshwatch.check.rules.book import RuleBook
+from dshwatch.formats.lines import Line
 from dshwatch.formats.rows import format_of, parse_header
 from dshwatch.formats.shapes.legacy import modernise
 from dshwatch.formats.traits import TRAITS
@@ -113,34 +114,57 @@ class _Rows:
         if rows_gone:
             self._lose_track()
 
-    def feed(self, lines: Iterable[bytes]) -> bool:
+    def feed(self, lines: Iterator[bytes]) -> bool:
         """Return whether the log is worth reading on."""
-        ledger, decode, handlers = self._ledger, self._format.decode, self.rules.handlers
-        row = None
-        for line in lines:
-            ledger.row += 1
-            ledger.line = line
-            try:
-                row = decode(line)
-            except (ValueError, RecursionError):
-                row = self._feed_slowly(line) or row
-                if self._bad_rows < MAX_BAD_ROWS:
-                    continue
-                break
-            seq = row.seq
-            if seq - ledger.seq == 1:
-                ledger.seq = seq
-            else:
-                self._jump(seq)
-                if self._bad_rows >= MAX_BAD_ROWS:
-                    break
-            for handle in handlers[row.type]:
-                handle(row)
-        ledger.line = b""
-        self.rules.rest(row)
+        last = self._hand_out(lines)
+        self._ledger.line = b""
+        self.rules.rest(last)
         if self._bad_rows >= MAX_BAD_ROWS:
             self.flag(Code.NOT_CHECKED, f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
         return self._bad_rows < MAX_BAD_ROWS
+
+    def _hand_out(self, lines: Iterator[bytes]) -> Row:
+        """Returns the last row, if any."""
+        ledger, decode, handlers = self._ledger, self._format.decode, self.rules.handlers
+        chunk_classes, follow = self.rules.chunks.classes, self.rules.chunks.follow
+        last = None
+        line: bytes | None
+        for line in lines:
+            try:
+                row = decode(line)
+            except (ValueError, RecursionError):
+                row = None
+            while line is not None:  # once more for the line that follows a run of chunks
+                ledger.row += 1
+                ledger.line = line
+                if row is None:
+                    row, decode = self._first_of_its_type(line, decode), self._format.decode
+                if row is None:
+                    last = self._feed_slowly(line) or last
+                    if self._bad_rows >= MAX_BAD_ROWS:
+                        return last
+                    break
+                last, seq = row, row.seq
+                if seq - ledger.seq == 1:
+                    ledger.seq = seq
+                else:
+                    self._jump(seq)
+                    if self._bad_rows >= MAX_BAD_ROWS:
+                        return last
+                if type(row) not in chunk_classes:
+                    for handle in handlers[row.type]:
+                        handle(row)
+                    break
+                last, line, row = follow(row, lines)
+        return last
+
+    def _first_of_its_type(self, line: bytes, tried: object) -> Row:
+        """The row at full speed, if all that stood in the way is that its type had not been admitted."""
+        self._format.admit(Line(line).type)
+        try:
+            return None if self._format.decode is tried else self._format.decode(line)
+        except (ValueError, RecursionError):
+            return None
 
     def _lose_track(self) -> None:
         self._ledger.suppress_followups(hole=True)

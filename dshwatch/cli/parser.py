@@ -6,6 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dshwatch import __version__
+from dshwatch.cli.output import columns
+
+
+class _Layout(argparse.HelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=columns() - 2)  # argparse would import shutil for it, at every start
+
+
+class _KeepingLines(_Layout, argparse.RawDescriptionHelpFormatter):
+    pass
+
 
 Parser = argparse.ArgumentParser
 
@@ -88,7 +99,9 @@ class _Commands:
     ) -> None:
         if self._typed and name not in self._typed:
             return
-        parser = self._group.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".")
+        parser = self._group.add_parser(
+            name, help=text, description=text[0].upper() + text[1:] + ".", formatter_class=_Layout
+        )
         for add in arguments:
             add(parser)
         if run:
@@ -392,7 +405,7 @@ def build(typed: Sequence[str] = ()) -> Parser:
         description="Keeps your DeepSeek Harness conversations safe: it watches them, keeps a\n"
         "copy, and mends what breaks once the harness has stopped.",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=_KeepingLines,
     )
     parser.add_argument("--version", action="version", version=f"dshwatch {__version__}")
     _global_options(parser, None)

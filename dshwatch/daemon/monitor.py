@@ -20,8 +20,6 @@ from dshwatch.daemon.news import News
 from dshwatch.daemon.outbox import Outbox
 from dshwatch.daemon.polling import Polling
 from dshwatch.daemon.verdicts import Verdicts
-from dshwatch.formats.rows import format_of
-from dshwatch.formats.traits import TRAITS
 from dshwatch.home.layout import generation, read_folder
 from dshwatch.home.presence import Presence
 from dshwatch.scan.scanner import Scanner
@@ -61,9 +59,7 @@ class Monitor:
         scanner, budget = self._scanner, self._settings.config.daemon.startup_budget_ms / 1000
         self._logs.adopt(folder.log for folder in scanner.listing.folders.values())
         sizes = scanner.stale(scanner.listing.folders.values())
-        for version in {generation(path) for path in sizes} & TRAITS.keys():
-            format_of(version)
-        importlib.import_module("dshwatch.repair.engine.planner")  # like the formats, not part of measuring
+        importlib.import_module("dshwatch.repair.engine.planner")  # not part of measuring
         deadline = time.monotonic() + budget
         for path in sorted(sizes, key=sizes.__getitem__):
             folder = scanner.listing.folders[os.path.dirname(path)]

@@ -29,12 +29,14 @@ from dshwatch.formats.shapes.language import (
     Value,
     matching,
 )
+from dshwatch.formats.shapes.spellings import citing_a_run
 from dshwatch.problems.codes import Code
 
 SURFACE_TYPES = ("system/message", "developer/message", "user/message", "assistant/message", "tool/result")
 """The events that make up what the model is shown."""
 # No bounds on the int: msgspec 0.23 crashes on a union of a constrained int and a fixed tuple.
-_CITATIONS = Optional(List(Value(int | tuple[int, int], "a seq or a range of seqs", 0)))
+_CITED = List(Value(int | tuple[int, int], "a seq or a range of seqs", 0))
+_CITATIONS = Optional(_CITED)
 
 
 class _SurfaceOp(Shape):
@@ -97,6 +99,7 @@ class Format:
             rows["assistant/chunk"] = rows["assistant/chunk"].plus(
                 surfaceOp=MAYBE, sourceEventSeqs=_CITATIONS
             )
+            rows["assistant/message"] = citing_a_run(rows["assistant/message"], _CITED)
             # One class for texts and for reasoning lets the interpreter specialise the rule that reads both.
             payloads = {run: run.plus(**common.IN_STEP) for run in common.RUNS.values()}
             for kind, run in common.RUNS.items():
@@ -109,7 +112,15 @@ class Format:
         self.rows = OneOf("type", rows)
         self.prompt = rows["user/message"].members["data"]
         """What a message must be like to leave the inbox."""
-        self.decode = msgspec.json.Decoder(self.rows.annotation).decode
+        self._admitted: frozenset[str] = frozenset()
+        self.decode = msgspec.json.Decoder(self.rows.annotation_of(())).decode
+        """The quick way, for rows of the types that are admitted."""
+
+    def admit(self, kind: str) -> None:
+        """A log uses a third of the types, and compiling all would take longer than checking a short one."""
+        if kind not in self._admitted and self.knows(kind):
+            self._admitted = admitted = self._admitted | {kind}
+            self.decode = msgspec.json.Decoder(self.rows.annotation_of(admitted)).decode
 
     def knows(self, kind: Any) -> bool:
         return type(kind) is str and kind in self.rows.variants

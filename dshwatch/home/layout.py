@@ -11,10 +11,11 @@ from dshwatch.platform.base import LOCK_NAME as LOCK_NAME
 from dshwatch.platform.files import is_link
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]")
+_HAS_RECORD = re.compile(r"[A-Za-z0-9_-]+")
 _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]{0,14}))?\.jsonl(\.zstd)?")
 
 
-class Home(Struct, frozen=True):
+class Home(Struct, frozen=True, dict=True):
     root: Path
     sessions: Path
     storages: Path
@@ -28,7 +29,7 @@ class Home(Struct, frozen=True):
     def attachments(self) -> Path:
         return self.moved_attachments or self.root / "attachments"
 
-    @property
+    @functools.cached_property
     def records(self) -> Path:
         return self.storages / "session_projcache" / "sessions"
 
@@ -42,7 +43,7 @@ class Home(Struct, frozen=True):
 
     def record(self, session_id: str) -> Path | None:
         """Where a session's cache record belongs. Some ids get none."""
-        return self.records / f"{session_id}.json" if re.fullmatch(r"[A-Za-z0-9_-]+", session_id) else None
+        return self.records / f"{session_id}.json" if _HAS_RECORD.fullmatch(session_id) else None
 
     def image(self, digest: str) -> Path:
         return self.attachments / "v1" / "objects" / digest[:2] / digest

@@ -1,6 +1,7 @@
 """What Linux and macOS share."""
 
 import contextlib
+import functools
 import os
 import stat
 import sys
@@ -20,14 +21,17 @@ if TYPE_CHECKING:
 
 
 class InodeView(LockView):
-    def __init__(self, table: dict[int, int], complete: bool = True) -> None:
-        self._table, self.complete = table, complete
+    """The table is read only once there is a lock file to look up, since Linux takes up to 27 ms for it."""
+
+    def __init__(self, pids_by_inode: Callable[[], dict[int, int]], complete: bool = True) -> None:
+        self._table, self.complete = functools.cache(pids_by_inode), complete
 
     def is_held(self, folder: str, inode: int) -> bool:
-        return inode in self._table
+        return bool(inode) and inode in self._table()
 
     def holders(self, folders: Iterable[str], lock_files: Mapping[int, str]) -> dict[int, str]:
-        return {pid: lock_files[inode] for inode, pid in self._table.items() if inode in lock_files}
+        table = self._table() if lock_files else {}
+        return {pid: lock_files[inode] for inode, pid in table.items() if inode in lock_files}
 
 
 class Posix(System):
@@ -119,7 +123,7 @@ class Posix(System):
                 with contextlib.suppress(OSError):
                     if os.path.basename(path) == LOCK_NAME:
                         table[os.stat(path).st_ino] = pid
-        return InodeView(table, complete)
+        return InodeView(lambda: table, complete)
 
     def find_held(self, roots: Sequence[str], folders: Iterable[str]) -> str | None:
         from dshwatch.platform import flocks

@@ -122,8 +122,6 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     """The messages that may be the cause and are still shown, likeliest first."""
     recurred: bool = False
     """The same error came before the last `hide`, which therefore did not help."""
-    too_long: bool = False
-    """It was refused for its size, so compacting the session may help too."""
 
     def is_stuck(self, mended_through: int = 0) -> bool:
         """Refusals among the first `mended_through` events are from before a repair, and do not count."""

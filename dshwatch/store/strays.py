@@ -18,9 +18,9 @@ from dshwatch.home.layout import (
 from dshwatch.platform.files import Stamp, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
-from dshwatch.repair.edits.rebind import is_windows_path
 from dshwatch.scan.entries import Entry
 from dshwatch.store.twins import LogCopy, is_hidden
+from dshwatch.text import is_windows_path
 
 
 @functools.lru_cache(maxsize=256)

@@ -31,10 +31,10 @@ class RuleBook:
         self._ledger = ledger
         self._time: int | None = None
         turns, calls = Turns(ledger), Calls(ledger)
-        chunks = ChunkRows(ledger, identity, turns)
+        self.chunks = chunks = ChunkRows(ledger, identity, turns)
         self._attachments = Attachments(ledger)
         self.content = Content(ledger, self._attachments.collect)
-        self._surface = surface = Surface(ledger, turns, calls, self.content, chunks.has_chunk)
+        self._surface = surface = Surface(ledger, turns, calls, self.content, chunks)
         self._refusals = Refusals(ledger, turns, surface)
         # For one row, rules run in this order: what ends with a step is settled before the step closes.
         relating: list[Rules] = [

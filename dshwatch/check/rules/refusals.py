@@ -51,16 +51,23 @@ def _is_bad_call(block: Row) -> bool:
     return type(arguments) is not dict or "\\u0000" in block.arguments or not _TOOL_NAME.fullmatch(block.name)
 
 
+def _measure(blocks: list[Row]) -> tuple[int, bool, bool]:
+    """The length of their texts, whether one holds a NUL, and whether they say anything."""
+    texts = [text for block in blocks if type(text := getattr(block, "text", None)) is str]
+    says = any(block.type == "text" and str(block.text).strip() for block in blocks)
+    return sum(map(len, texts)), any("\0" in text for text in texts), says
+
+
+def _reply_summary(seq: int, blocks: list[Row]) -> _Unsent:
+    size, flawed, says = _measure(blocks)
+    calls = [block for block in blocks if block.type == "tool-call"]
+    flawed |= not (says or calls) or any(map(_is_bad_call, calls))
+    return _Unsent(seq, _Kind.REPLY, size + sum(len(call.arguments) for call in calls), flawed)
+
+
 def _summary(row: Row, blocks: list[Row]) -> _Unsent:
     types = {block.type for block in blocks if type(block.type) is str}
-    texts = [text for block in blocks if type(text := getattr(block, "text", None)) is str]
-    flawed = any("\0" in text for text in texts)
-    says = any(block.type == "text" and str(block.text).strip() for block in blocks)
-    size = sum(map(len, texts))
-    if row.type == "assistant/message":
-        calls = [block for block in blocks if block.type == "tool-call"]
-        flawed |= not (says or calls) or any(map(_is_bad_call, calls))
-        return _Unsent(row.seq, _Kind.REPLY, size + sum(len(call.arguments) for call in calls), flawed)
+    size, flawed, says = _measure(blocks)
     if "image" in types:
         return _Unsent(row.seq, _Kind.WITH_IMAGE, size, flawed)
     if row.type == "tool/result":
@@ -77,6 +84,7 @@ class Refusals(Rules):
         super().__init__(ledger)
         self._turns, self._surface = turns, surface
         surface.on_change.append(self._changed)
+        self._last_reply: tuple[int, list[Row]] | None = None
         self._rows: list[Row] = []
         self._unsent: list[_Unsent] = []
         """Together, the last reply and the messages since. Whole rows are kept only between verdicts."""
@@ -107,13 +115,17 @@ class Refusals(Rules):
         return any(str(getattr(block, "text", "")).startswith(HIDDEN_TEXT) for block in self._blocks(row)[:1])
 
     def drop_bodies(self, beyond: int = 0) -> None:
-        if len(self._rows) <= beyond:
+        if len(self._rows) < beyond:
             return
+        if self._last_reply:
+            self._unsent.append(_reply_summary(*self._last_reply))
+            self._last_reply = None
         self._unsent += [_summary(row, self._blocks(row)) for row in self._rows if not self._is_hide(row)]
         self._rows.clear()
 
     def _reply(self, row: Row) -> None:
-        self._rows[:] = (row,)
+        self._last_reply = row.seq, row.data.message.content
+        self._rows.clear()
         if self._unsent or self._error:
             self._unsent, self._ends = [], []
             self._error = self._error_before_hide = ""
@@ -159,5 +171,4 @@ class Refusals(Rules):
             [self._unsent[at].seq for at in sorted(shown, key=self._rank)[:_MAX_SUSPECTS]],
             bool(self._error_before_hide)
             and _VARYING.sub("", self._error) == _VARYING.sub("", self._error_before_hide),
-            self._too_long,
         )

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from msgspec import UNSET, Struct, field, to_builtins
+from msgspec import UNSET, Struct, field
 
 from dshwatch.check.rules.base import Row
+from dshwatch.formats.shapes.spellings import as_plain
 from dshwatch.jsontext import whole_characters
 
 _BLOCK_TYPES = {"text": "text", "reasoning": "reasoning", "tool": "tool-call"}
@@ -83,10 +84,10 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
             reason, state = chunk.reason, chunk.replayState
     blocks, content = list(indexes.values()), reply.message.content
     cut_off = type(reason) is dict and reason.get("kind") == "max-tokens"
-    kept = [True] * len(blocks)
+    kept = None
     if blocks != content or cut_off or reply.interrupted is True:
         pieces = _pieces_by_block(records)
-        blocks = [to_builtins(block) or _unfinished(pieces[index], index) for index, block in indexes.items()]
+        blocks = [as_plain(block) or _unfinished(pieces[index], index) for index, block in indexes.items()]
         if None in blocks:
             return "content"
         kept = [not cut_off or block["type"] != "tool-call" for block in blocks]
@@ -94,8 +95,10 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
             blocks = [b for b in blocks if b["type"] in ("text", "reasoning") and str(b["text"]).strip()]
         else:
             blocks = [block for block, keep in zip(blocks, kept, strict=True) if keep]
-        if blocks != to_builtins(content):
+        if blocks != as_plain(content):
             return "content"
-    if usage != (reply.usage if type(reply.usage) is dict or not reply.usage else to_builtins(reply.usage)):
+    if usage != (reply.usage if type(reply.usage) is dict or not reply.usage else as_plain(reply.usage)):
         return "usage"
-    return None if _kept_replay_state(state, kept) == reply.message.source.replayState else "replay state"
+    if state is not UNSET:
+        state = _kept_replay_state(state, kept or [True] * len(indexes))
+    return None if state == reply.message.source.replayState else "replay state"

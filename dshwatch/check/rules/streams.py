@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import UNSET
@@ -11,7 +12,9 @@ from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules, ranges, spread
 from dshwatch.check.rules.replay import block_key, disagreement
 from dshwatch.check.rules.turns import Turns
-from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT, RUNS
+from dshwatch.formats.lines import CHUNK_TYPES
+from dshwatch.formats.rows import format_of
+from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
 from dshwatch.formats.shapes.late_events import RETIRED_BLOCKS
 from dshwatch.problems.findings import Outcome
 from dshwatch.problems.variants import Variant
@@ -25,7 +28,8 @@ class RecordedStreams(Rules):
         return {"assistant/message": check, "assistant/attempt": check}
 
     def _replay(self, row: Row) -> None:
-        chunks, indexes = [], dict[Any, Any]()
+        chunks: list[Row] = []
+        indexes: dict[Any, Any] = {}
         for record in row.data.stream:
             if record.type != "chunk":
                 indexes[record.index] = None
@@ -46,7 +50,7 @@ class RecordedStreams(Rules):
             self.report(Variant.PART_DIFFERS, part)
 
     def _look_over(self, row: Row) -> None:
-        chunks = [record.chunk for record in row.data.stream if record.type == "chunk" and record.chunk]
+        chunks = [chunk for record in row.data.stream if (chunk := record.chunk) and record.type == "chunk"]
         for chunk in chunks:
             if chunk.type == "block-start":
                 retired = chunk.blockType in RETIRED_BLOCKS
@@ -68,12 +72,18 @@ class ChunkRows(Rules):
     def __init__(self, ledger: Ledger, identity: Identity, turns: Turns) -> None:
         super().__init__(ledger)
         self._cut, self._turns = identity.seed_length or 0, turns
+        self._format = format_of(self.traits.version)
+        shapes = self._format.rows.variants
+        by_type = {kind: shapes[kind].annotation for kind in CHUNK_TYPES if kind in shapes}
+        self.classes, self._single = frozenset(by_type.values()), by_type.get("assistant/chunk")
+        """Those of the rows that `follow` takes, and of one that is not packed."""
         self._rows: list[Row] = []
         self._chunks: list[Row] = []
         self._indexes: dict[Any, Any] = {}
         self._turn = self._step = 0
         """Of the attempt that further chunks would join, or 0."""
-        self._next = -1
+        self.end = 0
+        """The seq after the latest chunk."""
         self._edges = array("q")
         """The first seq of each unbroken run of chunks, and the seq after its last."""
         self._first_edge = 0
@@ -81,9 +91,8 @@ class ChunkRows(Rules):
 
     def handlers(self) -> Handlers:
         return {
-            "assistant/chunk": self._chunk,
             "assistant/message": self._reply,
-            **dict.fromkeys(RUNS, self._run),
+            **dict.fromkeys(CHUNK_TYPES, self._one),
             **dict.fromkeys(ENDS_AN_ATTEMPT, self._abandon),
         }
 
@@ -92,47 +101,62 @@ class ChunkRows(Rules):
         edges = self._edges
         at = bisect_right(edges, first)
         if at == len(edges):
-            return first < self._next
+            return first < self.end
         return at % 2 == 1 or edges[at] <= last
 
     def _branch(self, row: Row) -> None:
         """This chunk starts an attempt, or follows some other row."""
         data = row.data
         if self._edges:
-            self._edges.append(self._next)
+            self._edges.append(self.end)
         if data.step != self._step or data.turn != self._turn:
             self._abandon(row)
             self._turn, self._step, self._first_edge = data.turn, data.step, len(self._edges)
         self._edges.append(row.seq)
-        self._next = row.seq
+        self.end = row.seq
 
-    def _run(self, row: Row) -> None:
-        data, ledger = row.data, self.ledger
-        if ledger.seq != self._next or data.step != self._step or data.turn != self._turn:
-            self._branch(row)
-        gaps = len(data.texts) - 1
-        ledger.seq += gaps
-        self._next = ledger.seq + 1
-        self._rows.append(row)
-        self._indexes[data.index] = None
-        self._packed_rows += 1
-        if len(data.dt) != gaps:
-            self.report(Variant.UNEVEN_ROW, at=(ledger.row, row.seq))
+    def follow(self, row: Row, lines: Iterator[bytes]) -> tuple[Row, bytes | None, Row]:
+        """Take a chunk, and from `lines` those that carry it on. They are most of a log, hence one loop.
 
-    def _chunk(self, row: Row) -> None:
-        data = row.data
-        if row.seq != self._next or data.step != self._step or data.turn != self._turn:
+        Returns the last chunk, then the next line if there is one, and its row if it decodes at full speed.
+        """
+        ledger, data, seq = self.ledger, row.data, row.seq
+        if seq != self.end or data.step != self._step or data.turn != self._turn:
             self._branch(row)
-        self._next += 1
-        self._rows.append(row)
-        chunk = data.chunk
-        self._chunks.append(chunk)
-        kind = chunk.type
-        if kind == "finish":
-            self._step = 0
-        elif kind != "usage":
-            index = chunk.index
-            self._indexes[index if type(index) is int else block_key(index)] = None
+        turn, step, rows, indexes = self._turn, self._step, self._rows, self._indexes
+        decode, classes, single = self._format.decode, self.classes, self._single
+        before = len(rows) + 1
+        while True:
+            rows.append(row)
+            if type(row) is single:
+                chunk, width = data.chunk, 1
+                self._chunks.append(chunk)
+                if (kind := chunk.type) == "finish":
+                    step = self._step = 0
+                elif kind != "usage":
+                    indexes[index if type(index := chunk.index) is int else block_key(index)] = None
+            else:
+                indexes[data.index], width = None, len(data.texts)
+                if len(data.dt) + 1 != width:
+                    self.report(Variant.UNEVEN_ROW, at=(ledger.row + len(rows) - before, seq))
+            seq += width
+            if (line := next(lines, None)) is None:
+                break
+            try:
+                row = decode(line)
+            except (ValueError, RecursionError):
+                row = None
+            if type(row) not in classes or row.seq != seq:
+                break
+            data = row.data
+            if data.step != step or data.turn != turn:
+                break
+        ledger.row += len(rows) - before
+        ledger.seq, self.end = seq - 1, seq
+        return rows[-1], line, row
+
+    def _one(self, row: Row) -> None:
+        self.follow(row, iter(()))
 
     def _in_step(self) -> bool:
         last, turns = self._rows[-1], self._turns
@@ -148,6 +172,7 @@ class ChunkRows(Rules):
     def _finish(self, last_seq: int) -> None:
         if self._rows[0].seq < self._cut <= last_seq:
             self.report(Variant.SEED_SPLITS_REPLY, upgrade_only=True)
+        self._packed_rows += len(self._rows) - len(self._chunks)
         self._rows, self._chunks, self._indexes, self._step = [], [], {}, 0
 
     def _reply(self, row: Row) -> None:
@@ -165,9 +190,9 @@ class ChunkRows(Rules):
             self._finish(row.seq)
 
     def _cites_all(self, cited: list[Any], before: int) -> bool:
-        edges = [*self._edges[self._first_edge :], self._next]
-        if len(edges) == 2 and cited == [(edges[0], edges[1] - 1)]:
+        if len(self._edges) == self._first_edge + 1 and cited == [(self._edges[-1], self.end - 1)]:
             return True
+        edges = [*self._edges[self._first_edge :], self.end]
         seqs: list[int] = []
         for at in range(0, len(edges), 2):
             seqs += range(edges[at], edges[at + 1])
@@ -181,4 +206,4 @@ class ChunkRows(Rules):
             ledger.report(Variant.OUTSIDE_STEP, "assistant/chunk")
 
     def describe(self, outcome: Outcome) -> None:
-        outcome.packed_rows = self._packed_rows
+        outcome.packed_rows = self._packed_rows + len(self._rows) - len(self._chunks)

@@ -3,14 +3,14 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Citations, Handlers, Row, Rules, digest, ranges
 from dshwatch.check.rules.calls import Calls, result_body
 from dshwatch.check.rules.content import Content
+from dshwatch.check.rules.streams import ChunkRows
 from dshwatch.check.rules.turns import Turns
 from dshwatch.problems.codes import Code
 from dshwatch.problems.variants import Variant
@@ -21,15 +21,10 @@ _OTHER, _SYSTEM, _USER, _REPLY = -1, -2, -3, -4
 
 class Surface(Rules):
     def __init__(
-        self,
-        ledger: Ledger,
-        turns: Turns,
-        calls: Calls,
-        content: Content,
-        has_chunk: Callable[[int, int], bool],
+        self, ledger: Ledger, turns: Turns, calls: Calls, content: Content, chunks: ChunkRows
     ) -> None:
         super().__init__(ledger)
-        self._turns, self._calls, self._content, self._has_chunk = turns, calls, content, has_chunk
+        self._turns, self._calls, self._content, self._chunks = turns, calls, content, chunks
         self._seqs, self._kinds, self._marks = array("q"), array("q"), array("q")
         self._order = array("q")
         """Ascending, for bisection: a replacement takes the place of the first node that it replaces."""
@@ -84,33 +79,33 @@ class Surface(Rules):
         if self._seqs and self.head is None and self._first_row[0]:
             self.report(Variant.PROMPT_TOO_LATE, at=self._first_row)
             self._first_row = (0, 0)
-        self._add(row, _SYSTEM, row.data.message)
+        self._add(row, _SYSTEM, row.data.message, row.sourceEventSeqs)
 
     def _developer(self, row: Row) -> None:
-        self._add(row, _OTHER, row.data.message)
+        self._add(row, _OTHER, row.data.message, row.sourceEventSeqs)
 
     def _user(self, row: Row) -> None:
-        self._add(row, _USER, row.data)
+        self._add(row, _USER, row.data, row.sourceEventSeqs)
 
     def _reply(self, row: Row) -> None:
         """Replies in a row are sent as one. After anything in the user's role, no call may be waiting."""
         interrupts = self._calls.interrupted and row.data.message.content and self._kinds
         if interrupts and (self._kinds[-1] == _USER or self._marks[-1]):
             self._content.note(row.seq, Variant.REPLY_TOO_SOON)
-        self._add(row, row.seq if self._calls.reply_seq == row.seq else _REPLY, row.data.message)
+        self._add(row, row.seq if self._calls.reply_seq == row.seq else _REPLY, row.data.message, UNSET)
 
     def _result(self, row: Row) -> None:
         data, body, owner = row.data, result_body(row, self.traits), self._calls.reply_seq
         message = data.message
         mark = hash((data.turn, data.step, message.id, body.toolCallId, body.isError))
-        rest: tuple[Any, ...] = (data.error, data.meta)
-        if not self.traits.closed_payloads:
-            rest += data.others, message.others, message.source.others, body.others
-        if rest.count(UNSET) < len(rest):
-            mark ^= digest(list(rest))
+        if data.error is not UNSET or data.meta is not UNSET:
+            mark ^= digest([data.error, data.meta])
+        if self._content.raw_row and not self.traits.closed_payloads:  # a row with others comes the slow way
+            others = [data.others, message.others, message.source.others, body.others]
+            mark ^= digest(others) if any(others) else 0
         if row.surfaceOp == "append" and owner >= 0 and (not self._kinds or self._kinds[-1] != owner):
             self._scattered.add(owner)
-        self._add(row, owner if owner >= 0 else _USER, body, mark or 1)
+        self._add(row, owner if owner >= 0 else _USER, body, row.sourceEventSeqs, mark or 1)
         if 0 <= owner < self._replaced_at and row.surfaceOp == "append" and self.index(owner) is None:
             self._content.note(row.seq, Variant.RESULT_LEFT)
 
@@ -120,16 +115,14 @@ class Surface(Rules):
         self._kinds.append(kind)
         self._marks.append(mark)
 
-    def _add(self, row: Row, kind: int, holder: Row, mark: int = 0) -> None:
+    def _add(self, row: Row, kind: int, holder: Row, citations: Citations | UnsetType, mark: int = 0) -> None:
+        """`citations` are those that name messages. A reply's name its chunks."""
         if not self._seqs:
             self._first_row = self.ledger.here
         if self._turns.step_seq < 0 and not self.traits.prompt_is_message:
             self.report(Variant.MESSAGE_BEFORE_STEP)
-        seq, cited = row.seq, row.sourceEventSeqs
-        if cited is UNSET or (self.traits.streams_as_rows and row.type == "assistant/message"):
-            cited = []
-        else:
-            cited = self._checked(cited, seq)
+        seq = row.seq
+        cited = [] if citations is UNSET else self._checked(citations, seq)
         if row.surfaceOp == "append":
             self._append(seq, kind, mark)
         else:
@@ -139,13 +132,13 @@ class Surface(Rules):
         self._content.inspect(row, holder.content)
 
     def _checked(self, citations: Citations, seq: int) -> list[tuple[int, int]] | None:
-        only = citations[0] if len(citations) == 1 else None
-        cited = [(only, only)] if type(only) is int and 0 <= only < seq else ranges(citations, seq)
-        if not cited:
+        if len(citations) == 1 and type(only := citations[0]) is int and self._chunks.end <= only < seq:
+            return [(only, only)]
+        if not (cited := ranges(citations, seq)):
             self.report(Variant.BAD_CITATIONS)
             return None
         for first, last in cited if self.traits.streams_as_rows else ():
-            if self._has_chunk(first, last):
+            if self._chunks.has_chunk(first, last):
                 self.report(Variant.CITES_CHUNK)
                 return None
         return cited

@@ -22,11 +22,12 @@ from dshwatch.formats.shapes.language import (
     Shape,
     integer,
 )
+from dshwatch.formats.shapes.spellings import prose
 from dshwatch.problems.codes import Code
 
 BLOCKS = {
-    "text": Exact(text=TEXT),
-    "reasoning": Exact(text=TEXT),
+    "text": prose(Exact, TEXT),
+    "reasoning": prose(Exact, TEXT),
     "tool-call": Exact(id=CALL_ID, name=CALL_NAME, arguments=TEXT),
     "image": Exact(
         attachment=Exact(**IMAGE, originalDimensions=Optional(Exact(width=POSITIVE, height=POSITIVE)))

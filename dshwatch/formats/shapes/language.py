@@ -8,7 +8,7 @@ blanks in place of what is unusable. The type may accept less than `read`, never
 import copy
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -252,6 +252,8 @@ class Exact(Shape):
         self.members, self._rule = members, rule
         self._tag: tuple[str, str] | None = None
         self._names: dict[str, str] = {}
+        self._settle: Callable[[Any], None] | None = None
+        self._properties: dict[str, property] = {}
 
     def _twin(self) -> Self:
         twin = copy.copy(self)
@@ -275,6 +277,13 @@ class Exact(Shape):
         twin._names = names
         return twin
 
+    def with_shortcut(self, settle: Callable[[Any], None], **properties: property) -> Self:
+        """`settle` finishes what full speed left undecoded, or raises ValueError. It takes a rule's place."""
+        assert self._rule is None
+        twin = self._twin()
+        twin._settle, twin._properties = settle, properties
+        return twin
+
     def _fields(self) -> list[Any]:
         return [
             (name, shape.annotation, UNSET) if isinstance(shape, Optional) else (name, shape.annotation)
@@ -289,7 +298,7 @@ class Exact(Shape):
             self._fields(),
             tag_field=field,
             tag=tag,
-            namespace={field: tag} if field else None,
+            namespace={**self._properties, **({field: tag} if field else {})},
             rename=self._names,
             forbid_unknown_fields=self._typed_closed,
             kw_only=True,
@@ -298,15 +307,16 @@ class Exact(Shape):
 
     @functools.cached_property
     def annotation(self) -> Any:
-        if (rule := self._rule) is None:
+        rule = self._rule
+        if not rule and not self._settle:
             return self._struct
 
         def enforce(value: Any) -> None:
-            if complaint := rule(value):
+            if rule and (complaint := rule(value)):
                 raise ValueError(complaint)
 
         field, tag = self._tag or (None, None)
-        hook = {"__post_init__": enforce}
+        hook = {"__post_init__": self._settle or enforce}
         return msgspec.defstruct(
             "Object", [], bases=(self._struct,), tag_field=field, tag=tag, namespace=hook
         )
@@ -360,6 +370,12 @@ class Whole(Exact):
         return [*super()._fields(), ("others", Absent().annotation, UNSET)]
 
 
+@functools.cache
+def _never(field: str) -> Any:
+    """Variants that no object has. In a union the tag is required, but a lone Struct may omit it."""
+    return Exact().tagged(field, "\0").annotation | Exact().tagged(field, "\1").annotation
+
+
 class OneOf(Shape):
     """Objects told apart by the member `field`. `otherwise` must have that member among its own."""
 
@@ -371,9 +387,12 @@ class OneOf(Shape):
 
     @functools.cached_property
     def annotation(self) -> Any:
-        # In a union the tag is required, but a lone Struct may omit it.
-        never = Exact().tagged(self.field, "\0").annotation
-        return functools.reduce(operator.or_, (shape.annotation for shape in self.variants.values()), never)
+        return self.annotation_of(self.variants)
+
+    def annotation_of(self, tags: Iterable[str]) -> Any:
+        """The type for only some of the variants."""
+        kinds = (self.variants[tag].annotation for tag in tags)
+        return functools.reduce(operator.or_, kinds, _never(self.field))
 
     def blank(self) -> Any:
         return next(iter(self.variants.values())).blank()

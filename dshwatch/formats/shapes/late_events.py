@@ -36,6 +36,7 @@ from dshwatch.formats.shapes.language import (
     Value,
     Whole,
 )
+from dshwatch.formats.shapes.spellings import prose
 from dshwatch.problems.codes import Code
 
 _NOT_NULL = Value(dict[str, Any], "an object", {}, also=lambda value: value is not None)
@@ -64,8 +65,8 @@ def _header_is_canonical(header: Any) -> str | None:
 
 def _block(version: int) -> Shape:
     known: dict[str, Exact] = {
-        "text": Whole(text=TEXT),
-        "reasoning": Whole(text=PRESENT),
+        "text": prose(Whole, TEXT),
+        "reasoning": prose(Whole, PRESENT),
         "tool-call": Whole(id=MAYBE, name=TEXT.reported_as(Code.TOOL_CALL_NAME_EMPTY), arguments=TEXT),
         "file": Whole(attachment=MAYBE),
         "image": Whole(attachment=MAYBE, offloaded=MAYBE),

@@ -69,11 +69,14 @@ class Linux(Posix):
     def view_locks(self, roots: Sequence[str], harness_pids: Sequence[int]) -> LockView:
         if not os.path.exists("/proc/locks"):  # as in WSL 1 and some sandboxes
             return super().view_locks(roots, harness_pids)
-        flocks, ours = self._flocks(roots[0]), set()
+        return InodeView(lambda: self._locks_of_others(roots[0]))
+
+    def _locks_of_others(self, root: str) -> dict[int, int]:
+        flocks, ours = self._flocks(root), set()
         with contextlib.suppress(OSError):
-            root = os.stat(roots[0]).st_ino
-            ours = {pid for inode, pid, exclusive in flocks if inode == root and not exclusive}
-        return InodeView({inode: pid for inode, pid, _ in flocks if pid not in ours})
+            marked = os.stat(root).st_ino
+            ours = {pid for inode, pid, exclusive in flocks if inode == marked and not exclusive}
+        return {inode: pid for inode, pid, _ in flocks if pid not in ours}
 
     def blind_spot(self, path: str) -> str:
         in_wsl = "microsoft" in os.uname().release.lower() or "WSL_DISTRO_NAME" in os.environ

@@ -1,6 +1,5 @@
 """Points a log at another project folder or agent preset, or makes a parent and its subagents agree."""
 
-import re
 from collections.abc import Callable, Iterator
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from dshwatch.formats.lines import Json, Line, Source
+from dshwatch.text import is_windows_path
 
 
 class Rebinding(Struct, frozen=True):
@@ -39,11 +39,6 @@ def _replace(line: Line, members: Json, change: Callable[[Json], Json]) -> bool:
     members.update(new)
     line.serialise()
     return True
-
-
-def is_windows_path(path: str) -> bool:
-    """By its spelling, whatever this system is: homes are carried from one system to another."""
-    return bool(re.match(r"[A-Za-z]:([/\\]|$)|\\\\", path))
 
 
 def _pure(path: str) -> PurePath:

@@ -1,0 +1,105 @@
+"""What is done only for speed gives the result of the plain way."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dshwatch.check.checker import Checker
+from dshwatch.check.rules.base import spread
+from dshwatch.formats.rows import Format
+from tests.support import faults, files, mutants
+from tests.support.checking import codes_of, outcome_of
+from tests.support.conversation import Conversation
+
+_REPLY = Conversation("s", 0).turn().find("assistant/message")
+_V0 = Format(0)
+_V0.admit("assistant/message")
+
+
+def _verdict(version, lines):
+    checker = Checker(version)
+    checker.feed(lines)
+    return checker.outcome()
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from([0, 7, 95, 990, 9_990, 99_000, 1_999_999]),
+    st.integers(1, 2500),
+    st.sampled_from(["", "", "drop", "change", "extend", "later"]),
+    st.floats(0, 1, exclude_max=True),
+)
+def test_a_reply_cites_the_same_seqs_whether_they_are_decoded_or_only_compared(first, count, edit, where):
+    cited, seq, at = list(range(first, first + count)), first + count, int(where * count)
+    if edit == "drop":
+        del cited[at]
+    elif edit == "change":
+        cited[at] += 10**7
+    elif edit == "extend":
+        cited.append(seq)
+    elif edit == "later":
+        seq += 1 + at
+    row = _V0.decode(files.line(_REPLY | {"seq": seq, "sourceEventSeqs": cited}))
+    assert spread(row.sourceEventSeqs, 10**8) == cited
+    if not edit and count > 1:
+        assert row.sourceEventSeqs == [(first, seq - 1)]
+
+
+@pytest.mark.parametrize("version", faults.ALL)
+@pytest.mark.parametrize("text", [7, None, ["a"], {"text": "a"}])
+def test_a_text_that_is_not_decoded_must_still_be_a_string(version, text):
+    conversation = Conversation("s", version).turn()
+    conversation.find("user/message")["data"]["content"][0]["text"] = text
+    assert codes_of(outcome_of(conversation)) == ["payload-invalid"]
+
+
+@pytest.mark.parametrize("version", faults.ALL)
+def test_a_reply_may_spell_its_text_otherwise_than_its_stream_does(version):
+    conversation = Conversation("s", version)
+    conversation.open_turn()
+    conversation.reply("你好 there")
+    conversation.close_turn()
+    lines = [files.line(row) for row in conversation.rows]
+    at = conversation.rows.index(conversation.find("assistant/message"))
+    lines[at] = lines[at].replace("你好 there".encode(), rb"\u4f60\u597d there", 1)
+    assert rb"\u4f60" in lines[at]
+    assert _verdict(version, lines).findings == []
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 10**6))
+def test_blanks_between_values_change_no_verdict(seed):
+    rows, _ = mutants.mutant(seed, 0)
+    spaced = [row if type(row) is bytes else json.dumps(row).encode() + b"\n" for row in rows]
+    assert _verdict(0, spaced) == _verdict(0, map(files.line, rows))
+
+
+_POOL = """
+import os, sys
+from dshwatch import errors, pool
+pool.children.cores = lambda: 2
+try:
+    print(sorted(pool.map_files(eval(sys.argv[1]), {{str(n): 1000 for n in range(200)}}, 1)) == {expected})
+except (errors.DshwatchError, ZeroDivisionError) as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
+@pytest.mark.parametrize(
+    ("work", "said"),
+    [
+        ("lambda name: name * 50_000", "True"),
+        ("lambda name: 1 // (int(name) - 77)", "by zero"),
+        (f"lambda name: name == '77' and os.kill(os.getpid(), {int(signal.SIGTERM)})", "was killed"),
+    ],
+)
+def test_workers_hand_over_every_result_and_every_failure(work, said):
+    script = _POOL.format(expected="sorted((str(n), str(n) * 50_000) for n in range(200))")
+    done = subprocess.run([sys.executable, "-c", script, work], capture_output=True, text=True)
+    assert said in done.stdout, done.stderr
