@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import os
 import signal
 import sys
 import threading
@@ -69,14 +70,25 @@ def _run(work: Callable[[str], T], paths: list[str]) -> list[tuple[str, T]]:
     return [(path, work(path)) for path in paths]
 
 
+def _in_order(sizes: dict[str, int], large: int) -> list[str]:
+    """The `large` files first. Then kind by kind, since the interpreter tunes itself to one format."""
+    kinds: dict[str, list[str]] = {}
+    by_size = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    for path in by_size:
+        if sizes[path] < large:
+            kinds.setdefault(os.path.basename(path).partition(".")[2], []).append(path)
+    rest = [path for paths in sorted(kinds.values(), key=len) for path in paths]
+    return by_size[: len(by_size) - len(rest)] + rest
+
+
 def _batches(sizes: dict[str, int], total: int, workers: int) -> list[list[str]]:
-    """The largest files first. The last batches are small, so that the workers end together."""
+    """The last ones are small, so that the workers end together."""
     batches: list[list[str]] = []
-    room, left = 0, total
-    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+    room, left, most = 0, total, total // (16 * workers)
+    for path in _in_order(sizes, most):
         if room <= 0:
             batches.append([])
-            room = min(total // 16, left // 2) // workers
+            room = min(most, left // (2 * workers))
         batches[-1].append(path)
         room -= sizes[path] + _PER_FILE
         left -= sizes[path] + _PER_FILE
