@@ -196,7 +196,7 @@ class Frames:
         skippable = _SKIPPABLE.match(self._data[start : start + 8])
         if skippable and (end := start + 8 + _from_bytes(skippable[1], "little")) <= self._size:
             return Flaw("framing", start, end)
-        end = self._next_good_frame(start + 1)
+        end = self.next_good_frame(start + 1)
         solid = self._before_zeros(start, end)
         cut_short = _frame_end(self._data, start, solid) == _TORN and MAGIC.startswith(
             self._data[start : min(start + 4, solid)]
@@ -227,7 +227,7 @@ class Frames:
             end = begin
         return start
 
-    def _next_good_frame(self, at: int) -> int:
+    def next_good_frame(self, at: int) -> int:
         """The magic bytes can occur by chance, so only a frame that decodes counts."""
         false_starts = 0
         while at < self._size and false_starts < _MAX_FALSE_STARTS:
@@ -249,4 +249,4 @@ class Frames:
 
 def compressor() -> zstandard.ZstdCompressor:
     """Writes frames as the harness does."""
-    return zstandard.ZstdCompressor(write_checksum=True)
+    return zstandard.ZstdCompressor(write_checksum=True, write_content_size=False)

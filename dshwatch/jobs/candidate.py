@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from dshwatch.errors import RefusedError
@@ -18,6 +18,7 @@ from dshwatch.logs.proof import lost_between
 from dshwatch.logs.read import reads_cleanly, source_of
 from dshwatch.logs.write import Copied, write_log
 from dshwatch.platform.files import Stamp, private_folder, stamp_of
+from dshwatch.pool import run_all
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.repair.engine.case import Mend
 from dshwatch.repair.engine.draft import Draft, Edit
@@ -25,6 +26,8 @@ from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.engine.planner import Plan, plan
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
+
+_WORTH_WORKERS = 2_000_000
 
 
 def samples_of(content: Path, outcome: Outcome) -> list[Sample]:
@@ -83,10 +86,14 @@ class Candidate:
             if not draft.edited:
                 return checked
             copied = Copied() if TRAITS[version].streams_as_rows else copied  # there a reply spans rows
-            with ThreadPoolExecutor(1) as thread:  # each decompresses while the other parses
-                checking = thread.submit(check_file, written)
-                lost[:] = [] if salvage else lost_between(start, written, copied)
-                checked = checking.result()
+            tasks: list[Callable[[], Outcome | list[str]]] = [partial(check_file, written)]
+            tasks += [] if salvage else [partial(lost_between, start, written, copied)]
+            rewritten = os.path.getsize(written) - copied.head - copied.tail
+            for found in run_all(tasks, rewritten, _WORTH_WORKERS):
+                if isinstance(found, Outcome):
+                    checked = found
+                else:
+                    lost[:] = found
             return checked
 
         result = plan(

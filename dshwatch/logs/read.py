@@ -1,10 +1,13 @@
 """The lines of a log file."""
 
 import io
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from dshwatch.home.frames import Frames, Text
 from dshwatch.home.reader import Batch, LogReader
+from dshwatch.platform.files import open_regular
 
 
 def batches(path: str, name: str | None = None, singly: bool = False) -> Iterator[Batch]:
@@ -12,9 +15,21 @@ def batches(path: str, name: str | None = None, singly: bool = False) -> Iterato
     return (item for item in LogReader(path, name).read(singly) if isinstance(item, Batch))
 
 
+def _all_frames(path: str, start: int, end: int) -> bool:
+    with open_regular(path) as file:
+        return all(isinstance(part, Text) for part in Frames(file, end).read(start))
+
+
 def reads_cleanly(path: str) -> bool:
-    """Whether every byte decodes, and every checksum holds."""
-    return all(isinstance(item, Batch) for item in LogReader(path).read())
+    """Whether every byte of a compressed log decodes, and every checksum holds. Each half has a thread."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        middle = Frames(file, size).next_good_frame(size // 2)
+    with ThreadPoolExecutor(1) as thread:
+        second = thread.submit(_all_frames, path, middle, size)
+        return _all_frames(path, 0, middle) and second.result()
 
 
 def raw_lines(path: str, name: str | None = None) -> Iterator[bytes]:

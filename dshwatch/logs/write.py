@@ -51,23 +51,27 @@ def _bundles(lines: Iterable[Line]) -> Iterator[list[_Frame]]:
 class _Framer:
     def __init__(self, source: BinaryIO, target: BinaryIO) -> None:
         self._source, self._target = source, target
-        self._compress = compressor().compress
+        self._compressor = compressor()
         self._start, self._parts = 0, -1
         """Where a large frame's parts began, and how many have come unchanged."""
         self.runs: list[tuple[int, int, int]] = []
         """What was copied: where it is now, where it was, and its size."""
         self._to_copy = (0, 0)
         """Frames that follow each other in the original are copied in one go."""
+        self._to_compress: list[bytes] = []
+        """Likewise: each call would have to win the interpreter back from the thread that repairs."""
 
     def write(self, bundle: list[_Frame]) -> None:
         for frame in bundle:
             batch = frame.batch
             if not batch.last and not batch.part:
                 self._copy()
+                self._compress()
                 self._start = self._target.tell()
             whole_so_far = not batch.part or self._parts == batch.part
             self._parts = batch.part + 1 if batch.frame and whole_so_far and frame.text is None else -1
             if batch.frame and batch.last and self._parts > 0:
+                self._compress()
                 if batch.part:
                     self._target.truncate(self._target.seek(self._start))
                 if batch.frame[0] != self._to_copy[1]:
@@ -76,8 +80,16 @@ class _Framer:
                 self._to_copy, self._parts = (self._to_copy[0], batch.frame[1]), -1
             else:
                 self._copy()
-                self._target.write(self._compress(frame.text or batch.text))
+                self._to_compress.append(frame.text or batch.text)
         self._copy()
+        self._compress()
+
+    def _compress(self) -> None:
+        texts: list[bytes | bytearray | memoryview] = [text for text in self._to_compress if text]
+        if texts:
+            frames = self._compressor.multi_compress_to_buffer(texts)
+            self._target.write(b"".join([frames[at].tobytes() for at in range(len(texts))]))
+        self._to_compress.clear()
 
     def _copy(self) -> None:
         start, end = self._to_copy

@@ -18,6 +18,11 @@ _TICKET = 2
 def _serve(tasks: Sequence[Callable[[], T]], start: Callable[[], None], tickets: int, out: int) -> NoReturn:
     status = 1
     try:
+        low, high = sorted(
+            (tickets, out)
+        )  # it must not keep our locks, nor its own pipe open, once we are gone
+        for first, end in ((3, low), (low + 1, high), (high + 1, os.sysconf("SC_OPEN_MAX"))):
+            os.closerange(first, end)
         start()
         with open(out, "wb") as results:
             while ticket := os.read(tickets, _TICKET):
@@ -42,8 +47,6 @@ def run(tasks: Sequence[Callable[[], T]], workers: int, start: Callable[[], None
         for _ in range(workers):
             reading, writing = os.pipe()
             if not (pid := os.fork()):
-                for descriptor in (reading, *pipes):  # or a worker would not notice that we are gone
-                    os.close(descriptor)
                 _serve(tasks, start, tickets, writing)
             os.close(writing)
             pipes[reading] = open(reading, "rb"), pid  # noqa: SIM115 (closed below)

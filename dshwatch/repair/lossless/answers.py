@@ -15,7 +15,7 @@ _CODE = Code.TOOL_CALL_UNANSWERED
 CLOSER_ID = "interrupted-tool-result-{}-{}"
 """With the id of the call, and the seq of the result."""
 _FEW = 4
-_NAME_CALLS = ("assistant/message", "tool/call", "tool/result")
+_NAME_CALLS = ("tool/call", "tool/result")
 _OUTCOME_UNKNOWN_TEXT = (
     "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is "
     "unknown. Decide whether to retry from the tool semantics: retry only if the operation is read-only or "
@@ -43,12 +43,14 @@ def _unanswered(step: list[Line]) -> dict[str, Line]:
 
 
 def _mentioning(step: list[Line], call_ids: Collection[str]) -> Iterable[Line]:
-    """While few ids are wanted, searching the bytes is quicker than parsing."""
+    """The step, unless no call or result in it has one of these ids. Searching is quicker than parsing."""
     if len(call_ids) > _FEW:
         return step
-    texts = [jsontext.dumps(call_id) for call_id in call_ids]
-    named = [line for line in step if line.type in _NAME_CALLS] if texts else []
-    return [line for line in named if any(map(line.raw.__contains__, texts))]
+    for text in map(jsontext.dumps, call_ids):
+        for line in step:
+            if line.type in _NAME_CALLS and text in line.raw:
+                return step
+    return ()
 
 
 class _Latecomers:
