@@ -172,6 +172,23 @@ def test_sessions_get_another_preset(user):
     assert user.files() == before
 
 
+def test_a_header_that_spells_the_old_folder_through_a_symlink_moves_too(user, new):
+    (real := user.root / "disk").mkdir()
+    (user.root / "link").symlink_to(real)
+    for name, cwd in (
+        ("direct", real / "app"),
+        ("linked", user.root / "link/app"),
+        ("other", user.root / "link"),
+    ):
+        put(user.home, session(name, cwd))
+    user.run("rebind", "folder", real / "app", new, "--now", expect=0)
+    assert cwds(user) == {
+        ("direct", 4): str(new),
+        ("linked", 4): str(new),
+        ("other", 4): str(user.root / "link"),
+    }
+
+
 def test_sessions_that_fell_out_are_regrouped_newest_first(user, new):
     (user.root / "link").symlink_to(new)
     for at, (name, cwd) in enumerate(

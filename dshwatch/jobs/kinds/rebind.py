@@ -152,12 +152,19 @@ def _rebind_folder(job: Rebind, scanner: Scanner, sessions: Sessions, scratch: P
 
 
 def _relocation(job: Rebind) -> Callable[[object], str | None]:
-    """Headers hold the folder as it was typed, and workspaces with its symlinks resolved."""
+    """Headers hold the folder as it was typed, perhaps through a symlink, and workspaces as it resolves."""
     spellings = [Relocation(job.old, job.new)]
     if os.path.isabs(job.old):
         parent, name = os.path.split(job.old)
         spellings.append(Relocation(os.path.join(os.path.realpath(parent), name), job.new))
-    return lambda path: next(filter(None, (one(path) for one in spellings)), None)
+
+    def relocate(path: object) -> str | None:
+        paths = [path]
+        if type(path) is str and os.path.isabs(path) and "\0" not in path and not os.path.isdir(path):
+            paths.append(os.path.realpath(path))
+        return next(filter(None, (one(spelt) for spelt in paths for one in spellings)), None)
+
+    return relocate
 
 
 def _rebind_preset(job: Rebind, scanner: Scanner, sessions: Sessions, scratch: Path) -> Work:
