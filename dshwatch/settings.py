@@ -76,7 +76,7 @@ class Settings(Struct, frozen=True):
 
     def require_known(self) -> None:
         """For commands on our own state, which outlives the home."""
-        if not any((self.state / name).exists() for name in ("jobs.db", "backups", "quarantine")):
+        if not any((self.state / name).exists() for name in ("jobs.db", "backups", "quarantine", "mirror")):
             self.require_home()
 
     def require_home(self) -> None:

@@ -350,6 +350,14 @@ def test_it_watches_without_a_state_folder_and_with_late_file_events(user):
     with user.daemon("daemon.startup_budget_ms = 9000", PYTHONPATH=str(user.root)) as daemon:
         append_turn(conversation, path, [""])
         assert wait_for(daemon.poisoned) == ["victim"]
+    assert user.json("status", expect=0)["counts"]["repairable"] == 1
+
+
+def test_a_poisoned_log_that_is_only_copied_in_is_not_said_to_be_live(user):
+    with user.daemon() as daemon:
+        user.write(faults.poisoned("victim"))
+        (note,) = wait_for(lambda: daemon.events("poisoned"))
+    assert [session["live"] for session in note["sessions"]] == [False]
 
 
 @pytest.mark.skipif(not shutil.which("dbus-daemon"), reason="needs D-Bus")

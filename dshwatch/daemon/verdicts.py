@@ -65,7 +65,10 @@ class Verdicts:
             return
         if outcome.faults or outcome.refusal or not appended:
             self._scanner.renew_harness()
-        self._jobs.offer(self._judge(folder, live=True, lost=True, prompt=appended))
+        live: bool | None = True
+        if outcome.faults and not appended:  # it may have been moved or copied there
+            live = Activity(self._scanner.home).is_live(folder, self._scanner.entries[folder.log].stamp)
+        self._jobs.offer(self._judge(folder, live, lost=True, prompt=appended))
 
     def on_gone(self, folder: str) -> None:
         for kind in (BROKEN, STUCK):

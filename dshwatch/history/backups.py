@@ -60,7 +60,10 @@ class Backups:
 
     def _folders(self) -> Iterator[str]:
         for shelf in _SHELVES:
-            with contextlib.suppress(FileNotFoundError), os.scandir(self._state / shelf) as entries:
+            with (
+                contextlib.suppress(FileNotFoundError, NotADirectoryError),
+                os.scandir(self._state / shelf) as entries,
+            ):
                 yield from (entry.path for entry in entries if entry.name[0].isdigit())
 
     def _read(self, folder: Path) -> Backup | Damaged:

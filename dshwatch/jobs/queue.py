@@ -131,6 +131,11 @@ class Queue:
         return stamp is None or stamp.modified / 1e9 > min(since, time.time()) - 2
 
     def jobs(self, pending_only: bool = True) -> list[Job]:
+        """Reading does not create the queue, so it works where nothing can be written."""
+        try:
+            os.stat(self._path)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
         with self._transaction("DEFERRED") as db:
             return self._select(db, "state = 'pending'" if pending_only else "1")
 
