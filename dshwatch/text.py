@@ -3,6 +3,7 @@
 import re
 import time
 import unicodedata
+from datetime import UTC, datetime
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -58,6 +59,11 @@ def iso_time(milliseconds: float | None) -> str | None:
     )
 
 
+def exact_time(seconds: float) -> str:
+    """ISO 8601 in UTC, always of one length, so that such times sort as text."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+
+
 def is_windows_path(path: str) -> bool:
     """By its spelling, whatever this system is: homes are carried from one system to another."""
     return bool(re.match(r"[A-Za-z]:([/\\]|$)|\\\\", path))
@@ -69,8 +75,6 @@ def project_name(cwd: str | None) -> str:
 
 
 def local_time(iso: str | None) -> str:
-    from datetime import datetime
-
     if not iso:
         return "?"
     moment = datetime.fromisoformat(iso)

@@ -439,3 +439,80 @@ def test_a_log_that_is_cut_again_before_any_scan_has_lost_again(user):
     after.time += 10**6
     user.write(after.turn())
     assert "restore a --as-new" in user.run("show", "a").stdout
+
+
+def test_a_copy_without_a_header_does_not_outrank_an_earlier_one(user):
+    conversation = Conversation("a", 4).turn()
+    user.write(Conversation("stays", 4).turn([]))
+    sound = (path := user.write(conversation)).read_bytes()
+    mirror_now(user)
+    path.write_bytes(b"".join(files.frames([b"not a header\n", *conversation.rows[1:]])))
+    mirror_now(user)
+    user.run("scan", expect=1)
+    shutil.rmtree(path.parent)
+    user.run("restore", "a", "--now", expect=0)
+    assert path.read_bytes() == sound
+
+
+@pytest.mark.parametrize("what", ["a", "--all"])
+@pytest.mark.parametrize("since", ["cut", "cut and restored", "cut and went on"])
+def test_a_cut_that_no_scan_saw_does_not_pass_for_the_whole_of_a_deleted_session(user, what, since):
+    user.write(Conversation("stays", 4).turn([]))
+    path, later = user.write(Conversation("a", 4).turn().turn().turn()), Conversation("a", 4).turn()
+    whole = path.read_bytes()
+    mirror_now(user)
+    if since == "cut and went on":
+        later.time += 10**6
+        later.open_turn().say(text("another way"))
+        later.finish()
+    user.write(later)
+    mirror_now(user)
+    if since == "cut and restored":
+        user.run("restore", "a", "--now", expect=0)
+    shutil.rmtree(path.parent)
+    user.run("restore", what, "--now", expect=0)
+    if since == "cut and went on":
+        assert b"another way" in files.text_of(path)
+        assert [check["code"] for check in user.sessions()["a"]["checks"]] == ["events-lost"]
+        (job,) = user.json("restore", "a", "--as-new", "--now", expect=0)["jobs"]
+        assert files.text_of(Path(user.sessions()[job["newId"]]["path"])).count(b'"turn/end"') == 3
+    else:
+        assert path.read_bytes() == whole
+    assert user.sessions()["a"]["severity"] == "healthy"
+
+
+def test_a_cut_that_was_accepted_stays_cut_when_the_session_comes_back(user):
+    path = user.write(Conversation("a", 4).turn().turn())
+    mirror_now(user)
+    meant = user.write(Conversation("a", 4).turn()).read_bytes()
+    mirror_now(user)
+    user.run("dismiss", "a", expect=0)
+    shutil.rmtree(path.parent)
+    user.run("restore", "a", "--now", expect=0)
+    assert path.read_bytes() == meant
+
+
+@pytest.mark.parametrize("daemon_sees_it", [False, True])
+def test_restored_sessions_get_their_workspace_names_and_marks_back_in_a_new_sidebar(user, daemon_sees_it):
+    folders = {name: str(user.root / name) for name in ("renamed", "made-anew", "gone-too")}
+    for name, folder in folders.items():
+        Path(folder).mkdir()
+        (conversation := Conversation(name, 4).turn([])).header["cwd"] = folder
+        user.write(conversation)
+    table = {f"My {name}": (folder, [name]) for name, folder in folders.items()}
+    document = json.loads(records.workspaces(list(table), **table))
+    document["global"] |= {"pinnedSessionIds": ["made-anew"], "archivedSessionIds": ["gone-too"]}
+    records.write_workspaces(user.home, records.pretty(document))
+    mirror_now(user)
+    shutil.rmtree(user.home)
+    user.write(Conversation("fresh", 4).turn([]))
+    table = {"New name": (folders["renamed"], []), "made-anew": (folders["made-anew"], [])}
+    path = records.write_workspaces(user.home, records.workspaces(list(table), **table))
+    if daemon_sees_it:
+        mirror_now(user)
+    user.run("restore", "--all", "--now", expect=0)
+    document = json.loads(path.read_bytes())
+    shown = {one["title"]: one["sessionIds"] for one in document["tables"]["workspaces"].values()}
+    assert shown == {"New name": ["renamed"], "My made-anew": ["made-anew"], "My gone-too": ["gone-too"]}
+    assert document["global"]["pinnedSessionIds"] == ["made-anew"]
+    assert document["global"]["archivedSessionIds"] == ["gone-too"]

@@ -11,6 +11,7 @@ import pytest
 
 from dshwatch.errors import RefusedError
 from dshwatch.history.losses import Losses
+from dshwatch.store.sidebar import lists_more
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
 from tests.support.mirrored import World, cut, flip, talk
@@ -248,6 +249,45 @@ def test_a_damaged_mirror_is_never_handed_out_and_is_rebuilt(world, harm):
     world.settle()
     assert world.copies("a") == [path.read_bytes()] and world.stored_bytes() == path.stat().st_size
     assert harm == "folder" or world.damage
+
+
+@pytest.mark.parametrize("harm", ["damaged", "deleted"])
+def test_a_lost_catalog_costs_no_deleted_session_and_no_earlier_version(world, harm):
+    paths, earlier = {}, {}
+    for name in ("stays", "grown", "branched"):
+        paths[name] = world.write(talk(name))
+        world.settle(paths[name])
+        earlier[name] = [] if name == "grown" else [paths[name].read_bytes()]
+    for name in ("stays", "branched"):
+        cut(paths[name], talk(name), 3)
+        files.append(paths[name], files.frame(talk(name).rows[9:11]))
+        world.settle(world.age(paths[name]))
+    last = {name: path.read_bytes() for name, path in paths.items()}
+    for name in ("grown", "branched"):
+        shutil.rmtree(paths[name].parent)
+    world.keeper.finish()
+    world.mirror.catalog.path.unlink()
+    if harm == "damaged":
+        world.mirror.catalog.path.write_bytes(b"rubbish" * 999)
+    world.days_later(30)
+    world.restart()
+    world.keeper.scrub()
+    world.settle()
+    assert {name: world.copies(name) for name in paths} == {one: [last[one], *earlier[one]] for one in paths}
+    assert world.command("restore", "--all", "--now") == 0
+    assert {name: path.read_bytes() for name, path in paths.items()} == last
+
+
+def test_an_earlier_sidebar_is_kept_only_if_it_lists_more_and_until_it_expires(world):
+    versions = [records.workspaces(["w"], w=("/tmp", ids)) for ids in (["a"], ["a", "b"], ["b"])]
+    for data in versions:
+        world.keeper.set_workspaces(data, lists_more)
+        world.settle()
+    assert list(world.mirror.earlier_workspaces()) == [versions[2], versions[1]]
+    world.days_later(15)
+    world.restart()
+    world.settle()
+    assert list(world.mirror.earlier_workspaces()) == [versions[2]]
 
 
 def test_a_power_cut_costs_only_what_had_not_reached_the_disk(world):

@@ -10,6 +10,7 @@ from dshwatch.jobs.companions import mend_workspaces, reset_record
 from dshwatch.jobs.intents import StoreRepair
 from dshwatch.jobs.kinds import store
 from dshwatch.problems.findings import Outcome
+from dshwatch.store.sidebar import lists_more
 from dshwatch.store.workspaces import archived_ids, is_sound, judge
 from tests.support import files, harness, records
 from tests.support.inside import Inside
@@ -91,7 +92,7 @@ def test_a_cut_file_is_set_aside_and_the_user_is_told_what_that_forgets(user, lo
 
 def test_a_cut_file_comes_back_from_the_mirror(user, log):
     path, scanner = records.write_workspaces(user.home, b""), scanner_of(user)
-    Mirror(scanner.settings).objects.set_workspaces(SOUND)
+    Mirror(scanner.settings).objects.set_workspaces(SOUND, lists_more)
     work = store.prepare(StoreRepair(), scanner, user.root / "scratch")
     assert [(change.path, change.content) for change in work.changes] == [(path, SOUND)]
 

@@ -119,11 +119,12 @@ class Mirroring:
             self._tasks.put(self._keep_workspaces)
 
     def _keep_workspaces(self) -> None:
+        from dshwatch.store.sidebar import lists_more
         from dshwatch.store.workspaces import is_sound
 
         with contextlib.suppress(OSError):
             if is_sound(data := read_stamped(self._scanner.home.workspaces)[0]):
-                self._keeper.set_workspaces(data)
+                self._keeper.set_workspaces(data, lists_more)
 
     def offer_attachments(self, entries: dict[str, Entry] | None = None) -> None:
         """Those of these logs, or else of all."""

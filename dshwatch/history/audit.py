@@ -1,8 +1,8 @@
 """The record of every change and refusal: one JSON object a line. Only `forget` changes a line."""
 
 import os
+import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from msgspec import Struct, field, structs
 from dshwatch import jsontext
 from dshwatch.platform import files
 from dshwatch.platform.files import private_folder
+from dshwatch.text import exact_time
 
 FORMAT = 2
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+    return exact_time(time.time())
 
 
 class Move(Struct, frozen=True):

@@ -4,7 +4,6 @@ import contextlib
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -12,6 +11,7 @@ from msgspec import Struct, field
 from dshwatch import jsontext
 from dshwatch.history.database import DamagedError, Database, DatabaseError
 from dshwatch.platform.files import Stamp, stamp_of
+from dshwatch.text import exact_time
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS losses (number INTEGER PRIMARY KEY, body BLOB)"
 
@@ -42,7 +42,7 @@ class Loss(Struct, kw_only=True):
     @property
     def time(self) -> str:
         """When it was noticed, in ISO 8601."""
-        return datetime.fromtimestamp(self.noticed / 1e9, UTC).isoformat(timespec="microseconds")
+        return exact_time(self.noticed / 1e9)
 
     @property
     def missing(self) -> int:

@@ -27,7 +27,7 @@ def _intact(copies: list[Copy], scratch: Path) -> Iterator[Opened]:
 
 
 def _is_whole(path: Path) -> bool:
-    return not any(finding.problem.content_gone for finding in check_file(str(path)).faults)
+    return not check_file(str(path)).content_gone
 
 
 def for_deleted(copies: Copies, session_id: str, loss: Loss | None, scratch: Path) -> Opened | None:
@@ -38,14 +38,15 @@ def for_deleted(copies: Copies, session_id: str, loss: Loss | None, scratch: Pat
         return None
     rivals = ranked[ranked.index(best[0]) + 1 :]
     alike = [copy for copy in rivals if generation(copy.place) >= generation(best[0].place)]
-    if best[0].kind in (MIRROR, CHECKPOINT) and loss is None and (not alike or _is_whole(best[1])):
+    trusted = loss is None and not copies.mirror.last_may_be_cut(session_id)
+    if best[0].kind in (MIRROR, CHECKPOINT) and trusted and (not alike or _is_whole(best[1])):
         return best
     for copy, path in _intact(rivals, scratch):
         if not work_beyond(str(best[1]), str(path)) and (
             work_beyond(str(path), str(best[1])) or (not _is_whole(best[1]) and _is_whole(path))
         ):
             best = copy, path
-            if copy.kind in (MIRROR, CHECKPOINT) and loss is None and _is_whole(path):
+            if copy.kind in (MIRROR, CHECKPOINT) and trusted and _is_whole(path):
                 break
     return best
 

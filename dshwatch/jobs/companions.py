@@ -41,6 +41,14 @@ def edit_sidebar(home: Home, edit: Callable[[Sidebar], object], companion: bool)
     return [Change(home.workspaces, jsontext.stringify(verdict.mended), stamp, companion=companion)]
 
 
-def mend_workspaces(home: Home, returning: list[Outcome], companion: bool = True) -> list[Change]:
-    """Show sessions that are new, restored or no longer hidden in the workspaces of their folders."""
-    return edit_sidebar(home, lambda sidebar: sidebar.group(returning), companion) if returning else []
+def mend_workspaces(home: Home, returning: list[Outcome], earlier: Iterable[bytes] = ()) -> list[Change]:
+    """Show sessions that are new, restored or no longer hidden in the workspaces of their folders.
+
+    `earlier` are versions of workspace.json that may tell how they were shown, newest first.
+    """
+
+    def show(sidebar: Sidebar) -> list[str]:
+        sidebar.recall((one.id for one in returning if one.id), earlier)
+        return sidebar.group(returning)
+
+    return edit_sidebar(home, show, companion=True) if returning else []

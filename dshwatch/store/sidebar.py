@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable
 
 from dshwatch.formats.lines import Json
 from dshwatch.problems.findings import Outcome
-from dshwatch.store.workspaces import default_title, reconcile, timestamp
+from dshwatch.store.workspaces import default_title, judge, reconcile, timestamp
+
+_MARKS = ("pinnedSessionIds", "archivedSessionIds")
 
 
 class Sidebar:
@@ -18,6 +20,39 @@ class Sidebar:
         self._state: Json = document.get("global") or {"initialized": False, "workspaceIds": []}
         self._table: Json = document["tables"].get("workspaces", {})
         self._tables: Json = document["tables"]
+
+    @classmethod
+    def of(cls, data: bytes) -> "Sidebar | None":
+        verdict = judge(data)
+        return cls(verdict.mended) if verdict.mended and verdict.familiar else None
+
+    def sessions(self) -> set[str]:
+        return {one for workspace in self._listed() for one in workspace["sessionIds"]}
+
+    def recall(self, ids: Iterable[str], earlier: Iterable[bytes]) -> None:
+        """For sessions that have dropped out, take over from the first `earlier` file that lists each.
+
+        That is whether it was pinned or archived, and its workspace's name if the harness has made it anew.
+        """
+        wanted = set(ids) - self.sessions() if self._state["initialized"] else set()
+        for before in filter(None, map(Sidebar.of, earlier if wanted else ())):
+            known = wanted & before.sessions()
+            wanted -= known
+            for key, workspace in before._table.items():
+                if key not in self._table and not known.isdisjoint(workspace["sessionIds"]):
+                    self._name(workspace["path"], workspace["title"])
+            known -= {one for mark in _MARKS for one in self._state.get(mark, ())}
+            for mark in _MARKS:
+                if again := [one for one in before._state.get(mark, ()) if one in known]:
+                    self._state[mark] = self._state.get(mark, []) + again
+
+    def _name(self, path: str, title: str) -> None:
+        """A name that the user has given it since then stays."""
+        workspace = next((one for one in self._listed() if one["path"] == path), None)
+        if not workspace and os.path.isdir(path) and os.path.realpath(path) == path:
+            workspace = self._create(path)
+        if workspace and workspace["title"] == default_title(path):
+            workspace["title"] = title
 
     def _listed(self) -> list[Json]:
         return [self._table[one] for one in self._state["workspaceIds"]]
@@ -71,3 +106,9 @@ class Sidebar:
         self._tables["workspaces"] = self._table
         self._state["workspaceIds"].append(workspace_id)
         return workspace
+
+
+def lists_more(earlier: bytes, later: bytes) -> bool:
+    """Whether the `earlier` workspace.json has a session that the `later` one has not."""
+    before, after = Sidebar.of(earlier), Sidebar.of(later)
+    return bool(before and after and before.sessions() - after.sessions())

@@ -1,12 +1,11 @@
 """What a conversation is made of for a reader: messages, and notes on what happened between them."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from dshwatch import jsontext
+from dshwatch import jsontext, text
 from dshwatch.formats.lines import as_object, as_text
 
 Kind = Literal["user", "assistant", "tool", "system", "developer", "context", "gap", "failure", "note"]
@@ -129,4 +128,4 @@ def milliseconds(value: Any) -> int | None:
 
 
 def local_time(when: int | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(when / 1000)) if when else ""
+    return text.local_time(iso) if (iso := text.iso_time(when)) else ""

@@ -14,6 +14,7 @@ from dshwatch.history.mirror.keeper import Keeper
 from dshwatch.logs.follow import check_file
 from dshwatch.scan.scanner import Scanner
 from dshwatch.settings import load_settings
+from dshwatch.store.sidebar import lists_more
 from tests.support import files
 from tests.support.conversation import Conversation
 
@@ -106,6 +107,8 @@ def mirror_now(user):
         world = World(user, patch)
         for log in world.logs():
             world.keeper.uses(Path(log).parent.name, check_file(log).attachments)
+        if world.settings.home.workspaces.is_file():
+            world.keeper.set_workspaces(world.settings.home.workspaces.read_bytes(), lists_more)
         world.settle()
         world.keeper.finish()
         user.config.write_bytes(config)

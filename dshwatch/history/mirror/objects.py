@@ -3,10 +3,18 @@
 import contextlib
 import hashlib
 import os
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from dshwatch.home.layout import Home
 from dshwatch.platform import files
+
+_LAST, _EARLIER = "workspace.*.json", "workspace-until.*.json"
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def attachment_root(home: Home) -> Path:
@@ -44,21 +52,32 @@ class Objects:
         return True
 
     def _workspace_path(self, data: bytes) -> Path:
-        return self._mirror / f"workspace.{hashlib.sha256(data).hexdigest()[:16]}.json"
+        return self._mirror / f"workspace.{_checksum(data)}.json"
 
-    def _workspace_paths(self) -> list[Path]:
-        return list(self._mirror.glob("workspace.*.json"))
+    def _intact(self, paths: Iterable[Path]) -> Iterator[bytes]:
+        for path in paths:
+            with contextlib.suppress(OSError), files.open_regular(path) as file:
+                if path.name.endswith(f".{_checksum(data := file.read())}.json"):
+                    yield data
 
     def workspaces(self) -> bytes | None:
-        for path in self._workspace_paths():
-            with contextlib.suppress(OSError), files.open_regular(path) as file:
-                if self._workspace_path(data := file.read()) == path:
-                    return data
-        return None
+        return next(self._intact(self._mirror.glob(_LAST)), None)
 
-    def set_workspaces(self, data: bytes) -> None:
-        if self.workspaces() != data:
+    def earlier_workspaces(self) -> Iterator[bytes]:
+        """Newest first."""
+        return self._intact(sorted(self._mirror.glob(_EARLIER), reverse=True))
+
+    def set_workspaces(self, data: bytes, lists_more: Callable[[bytes, bytes], bool]) -> None:
+        """The last one becomes an earlier one if it `lists_more` sessions, which may yet be restored."""
+        if (last := self.workspaces()) != data:
             files.private_folder(self._mirror)
+            if last and lists_more(last, data):
+                files.replace(self._mirror / f"workspace-until.{time.time_ns()}.{_checksum(last)}.json", last)
             files.replace(self._workspace_path(data), data)
-        for path in set(self._workspace_paths()) - {self._workspace_path(data)}:
+        for path in set(self._mirror.glob(_LAST)) - {self._workspace_path(data)}:
             files.remove(path)
+
+    def expire_workspaces(self, before: float) -> None:
+        for path in self._mirror.glob(_EARLIER):
+            if (stamp := files.stamp_of(path)) and stamp.modified / 1e9 <= before:
+                files.remove(path)

@@ -3,10 +3,13 @@
 import contextlib
 import hashlib
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from dshwatch.history.database import key
 from dshwatch.history.mirror.catalog import Version
@@ -15,6 +18,7 @@ from dshwatch.platform import files
 
 _ROLLBACK_NS = 5_000_000_000
 _ANCHOR = 64
+_NAME = re.compile(r"(.+\+)([0-9a-f]{8})(?:-([0-9a-f]{8})-([0-9]+))?\.(session[^+]+)")
 
 
 def within_rollback(before: files.Stamp, after: files.Stamp) -> bool:
@@ -48,6 +52,29 @@ def first_bytes(pieces: list[tuple[str, int]], size: int) -> list[tuple[str, int
 def prefix_for(session_id: str) -> str:
     """What the names of a session's pieces begin with. The hash tells apart ids that differ only in case."""
     return f"{escape_id(session_id)[:48]}-{hashlib.sha256(key(session_id)).hexdigest()[:8]}+"
+
+
+class Name(Struct):
+    """The name of a piece's file, which is enough to put a log together if the catalog is lost."""
+
+    file: str
+    prefix: str
+    token: str
+    follows: tuple[str, int] | None
+    """The token of the piece before it, and how many of that one's bytes come first."""
+    log: str
+
+    @classmethod
+    def of(cls, file: str) -> "Name | None":
+        if not (found := _NAME.fullmatch(file)):
+            return None
+        return cls(file, found[1], found[2], (found[3], int(found[4])) if found[3] else None, found[5])
+
+
+def _name_after(version: Version) -> str:
+    last = Name.of(version.pieces[-1][0]) if version.pieces else None
+    follows = f"-{last.token}-{version.pieces[-1][1]}" if last else ""
+    return f"{prefix_for(version.session)}{os.urandom(4).hex()}{follows}.{version.name}"
 
 
 class Pieces:
@@ -101,7 +128,7 @@ class Pieces:
         """The bytes go first and the catalog follows, so what a kill leaves past the end is written over."""
         if version.sealed or not version.pieces:
             pieces = version.pieces
-            name, length = f"{prefix_for(version.session)}{os.urandom(4).hex()}.{version.name}", 0
+            name, length = _name_after(version), 0
             files.private_folder(self.folder)
         else:
             *pieces, (name, length) = version.pieces

@@ -5,7 +5,6 @@ import functools
 import os
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -21,7 +20,7 @@ from dshwatch.history.mirror.pieces import Pieces, crc_of, first_bytes, prefix_f
 from dshwatch.home.layout import Home, Listing, generation, walk
 from dshwatch.platform import files
 from dshwatch.settings import Settings
-from dshwatch.text import plural, size
+from dshwatch.text import exact_time, plural, size
 
 DAY = 86400
 _BRIEF_BYTES = 1_000_000
@@ -54,10 +53,6 @@ class Status(Struct, frozen=True, rename="camel"):
     """Why it copies nothing just now, if so."""
     damaged: str
     """What is wrong with it, or was within the last day."""
-
-
-def _iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
 def root_name(home: Home) -> str:
@@ -101,12 +96,26 @@ class Mirror:
         """What the session's folder held when it was last seen, highest generation first."""
         return list(map(self._copy, _last_files(self.versions(session_id))))
 
+    def _job_came_after(self, version: Version) -> bool:
+        write = own_writes.last(self.settings.state, self.log_of(version.place))
+        return bool(write and write.written and write.came_after(version.stamp))
+
+    def uncompared(self, session_id: str) -> list[Version]:
+        """Earlier versions that no scan has compared with what replaced them, which was no job of ours."""
+        earlier = (one for one in self.versions(session_id) if one.state == "replaced" and not one.judged)
+        return [one for one in earlier if one.pieces and not self._job_came_after(one)]
+
+    def last_may_be_cut(self, session_id: str) -> bool:
+        """Whether an earlier version may hold more than the last, although no loss is known."""
+        last = _last_files(self.versions(session_id))[:1]
+        return any(map(self._job_came_after, last)) or bool(self.uncompared(session_id))
+
     def _copy(self, version: Version) -> Copy:
         return Copy(
             id=version.copy_id,
             session=version.session,
             kind="mirror",
-            time=_iso(version.written),
+            time=exact_time(version.written),
             place=version.place,
             size=version.size,
             extract=functools.partial(self.extract, version),
@@ -194,8 +203,8 @@ class Mirror:
             id=version.session,
             place=version.place,
             size=version.size,
-            deleted_at=_iso(ended),
-            expires_at=_iso(ended + self.settings.config.mirror.keep_days * DAY),
+            deleted_at=exact_time(ended),
+            expires_at=exact_time(ended + self.settings.config.mirror.keep_days * DAY),
             **structs.asdict(summary),
         )
 
@@ -236,6 +245,11 @@ class Mirror:
 
     def workspaces(self) -> bytes | None:
         return self.objects.workspaces()
+
+    def earlier_workspaces(self) -> Iterator[bytes]:
+        """Newest first. The last one counts too: the file may have changed while the daemon was off."""
+        yield from filter(None, [self.workspaces()])
+        yield from self.objects.earlier_workspaces()
 
     def forget(self, session_id: str) -> None:
         """A running daemon notices, and copies the session afresh if it still exists."""

@@ -14,6 +14,7 @@ from dshwatch.history.mirror.copier import Copier
 from dshwatch.history.mirror.objects import attachment_root, places_in
 from dshwatch.history.mirror.pieces import prefix_for
 from dshwatch.history.mirror.reading import DAY, Mirror, root_name
+from dshwatch.history.mirror.rebuilding import adopt_pieces
 from dshwatch.home.layout import session_of, walk
 from dshwatch.platform import files
 
@@ -32,6 +33,9 @@ class Upkeep:
         root, enabled = root_name(self._settings.home), self._settings.config.mirror.enabled
         if (earlier := self._catalog.note("root")) == root and enabled:
             return
+        if not earlier:
+            adopt_pieces(self._mirror)
+            self._catalog.set_note("begun", str(int(time.time())))
         with self._catalog.transaction():
             for version in self._catalog.versions("state = 'current'"):
                 left_behind = os.path.lexists(self._settings.home.root / earlier / version.place)
@@ -147,6 +151,8 @@ class Upkeep:
                 for version in expired:
                     self._catalog.drop(version)
             self.release(expired)
+        if self._settings.home.sessions.is_dir():
+            self._mirror.objects.expire_workspaces(now - self._keep)
         return min((one.ended + self._keep for one in ended if one.ended + self._keep > now), default=None)
 
     def review_damaged(self) -> list[str]:
@@ -176,7 +182,9 @@ class Upkeep:
         strays.difference_update(name for one in self._catalog.every() for name, _ in one.pieces)
         versions = self._catalog.every() if strays else ()
         mirrored = {prefix_for(one.session) for one in versions if one.state == "current"}
-        old = time.time() - self._keep if self._settings.home.sessions.is_dir() else 0
+        old = time.time() - self._keep
+        if not self._settings.home.sessions.is_dir() or int(self._catalog.note("begun") or 0) > old:
+            old = 0
         used = {digest for (digest,) in self._catalog.run("SELECT digest FROM attachments")}
         objects = self._mirror.objects.folder
         paths = [self._pieces.folder / name for name in strays]

@@ -112,4 +112,4 @@ class Mending:
         record = reset_record(home, log.session_id) if disturbed else []
         returning = [log.after] if any(one.hides_session for one in log.before.faults) else []
         returning += self.newcomers
-        return record + (mend_workspaces(home, returning, companion=True) if returning else [])
+        return record + mend_workspaces(home, returning, Mirror(self._scanner.settings).earlier_workspaces())

@@ -1,5 +1,6 @@
 """Prepares the return of one session from a copy: in its own place, or as a session of its own."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from dshwatch.history.copies import EARLIER_FILE, MIRROR, Copies
 from dshwatch.history.copy import Copy
 from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.manifest import CHECKPOINT, Backup, Saved
+from dshwatch.history.mirror import Mirror
 from dshwatch.home.layout import Folder, Home, generation
 from dshwatch.jobs.candidate import samples_of
 from dshwatch.jobs.changeset import Change, as_before
@@ -55,8 +57,26 @@ def deleted_logs(scanner: Scanner, copies: Copies, copy: Copy, content: Path, sc
     return logs
 
 
-def still_lost(home: Home, copy: Copy, log: Fitted) -> list[Loss]:
-    """A deleted session's cache record tells if it had gone on after the copy was made."""
+def still_lost(home: Home, mirror: Mirror, copy: Copy, log: Fitted) -> list[Loss]:
+    """What a deleted session had had beyond the copy that it comes back from, and nobody has been told of."""
+    return _in_other_versions(mirror, copy, log) or _by_record(home, copy, log)
+
+
+def _in_other_versions(mirror: Mirror, copy: Copy, log: Fitted) -> list[Loss]:
+    losses = []
+    for version in mirror.uncompared(copy.session):
+        with contextlib.suppress(RefusedError), mirror.extracted(version) as other:
+            if version.name == log.path.name and work_beyond(other, str(log.content)):
+                had = check_file(other)
+                left = min(check_file(str(log.content)).events, had.events - 1)
+                loss = Loss(session=copy.session, format=had.format, events=had.events, left=left)
+                loss.size, loss.anchor, loss.copy = version.size, version.anchor, version.copy_id
+                losses.append(loss)
+    return losses
+
+
+def _by_record(home: Home, copy: Copy, log: Fitted) -> list[Loss]:
+    """Its cache record tells if it had gone on after the copy was made."""
     record = home.record(copy.session)
     if copy.kind not in (MIRROR, CHECKPOINT) or not record or not record.is_file():
         return []
@@ -91,7 +111,8 @@ class _Restoring:
         written = self.job.new_id or self.session_id
 
         def companions() -> list[Change]:
-            return (record or reset_record(home, written)) + mend_workspaces(home, [outcome], companion=True)
+            sidebar = mend_workspaces(home, [outcome], self.copies.mirror.earlier_workspaces())
+            return (record or reset_record(home, written)) + sidebar
 
         message = f"brings back {plural(outcome.events, 'event')} from {describe(self.copy)}"
         work = Work(message, files_back + logs)
@@ -134,7 +155,7 @@ class _Restoring:
         logs = deleted_logs(self.scanner, self.copies, self.copy, self.content, self.scratch)
         work = self._work([log.change() for log in logs], logs[0])
         if not work.losses:
-            work.losses = still_lost(self.scanner.home, self.copy, logs[0])
+            work.losses = still_lost(self.scanner.home, self.copies.mirror, self.copy, logs[0])
             work.message += _lacks(work.losses)
         return work
 

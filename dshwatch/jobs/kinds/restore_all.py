@@ -46,7 +46,7 @@ def prepare(job: RestoreAll, scanner: Scanner, scratch: Path, advance: Callable[
             if not (chosen := choice.for_deleted(copies, session_id, losses.get(session_id), own)):
                 raise RefusedError("no intact copy of it is left")
             back[session_id] = deleted_logs(scanner, copies, *chosen, own)
-            lost += still_lost(home, chosen[0], back[session_id][0])
+            lost += still_lost(home, copies.mirror, chosen[0], back[session_id][0])
         except RefusedError as error:
             failures.append(f"{session_id}: {error}")
     others = missing_files(home, copies.mirror, [*present, *back])
@@ -57,13 +57,14 @@ def prepare(job: RestoreAll, scanner: Scanner, scratch: Path, advance: Callable[
     parts += [plural(attachments, "attachment")] * bool(attachments)
     parts += ["the sidebar's workspaces"] * (home.workspaces in others)
     said = [f"brings back {', '.join(parts)}"] * bool(parts)
-    said += [f"{len(lost)} of them had gone on after their last copy"] * bool(lost)
+    said += [f"{len({loss.session for loss in lost})} of them had more than that copy"] * bool(lost)
     said += [f"cannot bring back {one}" for one in failures[:_NAMED]]
     said += [f"nor {len(failures) - _NAMED} more"] * (len(failures) > _NAMED)
 
     def companions() -> list[Change]:
         headers = [logs[0].header for logs in back.values()]
-        return reset_records(home, list(back)) + mend_workspaces(home, headers, companion=True)
+        sidebar = mend_workspaces(home, headers, copies.mirror.earlier_workspaces())
+        return reset_records(home, list(back)) + sidebar
 
     return Work(
         "; ".join(said) or "nothing is missing any more",
