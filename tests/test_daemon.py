@@ -300,6 +300,16 @@ def test_cuts_and_deletions_are_told_once_and_forget_holds_while_it_runs(user):
     assert not user.json("jobs")["jobs"] and not daemon.poisoned()
 
 
+def test_text_that_changes_inside_a_plain_log_is_told_as_a_loss(user):
+    (path := user.write(conversation := talk("victim"))).unlink()
+    (path := path.with_suffix("")).write_bytes(good := b"".join(map(files.line, conversation.rows)))
+    with user.daemon(MIRROR) as daemon:
+        await_mirror(user, "victim", path)
+        flip(path, good.index(b"KEEP") + 1)
+        assert wait_for(lambda: told(daemon, "lost")) == [["victim"]]
+    assert "text in it was overwritten" in user.run("show", "victim").stdout
+
+
 def test_a_stuck_session_is_told_once_without_the_providers_words(user):
     path = user.write(conversation := talk("stuck", 1))
     with user.daemon() as daemon:

@@ -226,6 +226,25 @@ def test_the_scrub_finds_rot_on_either_side_and_the_good_copy_outlasts_it(world)
     assert world.copies("rotten") == [rotten.read_bytes(), good]
 
 
+@pytest.mark.parametrize("mirror_sees_it", [False, True])
+def test_a_flipped_letter_in_a_plain_log_is_told_and_a_mere_touch_is_not(world, mirror_sees_it):
+    conversation = talk()
+    (path := world.write(conversation)).unlink()
+    (path := path.with_suffix("")).write_bytes(good := b"".join(map(files.line, conversation.rows)))
+    world.settle(world.age(path))
+    world.age(path)
+    assert not world.lost()
+    flip(path, good.index(b"KEEP") + 1)
+    if mirror_sees_it:
+        world.settle(path)
+    assert world.lost()["a"].altered
+    files.append(path, b"".join(map(files.line, talk(turns=5).rows[len(conversation.rows) :])))
+    world.settle(path)
+    assert world.lost()["a"].altered
+    assert world.command("restore", "a", "--as-new", "--now") == 0
+    assert not world.lost() and [files.text_of(log).count(b"KUEP") for log in sorted(world.logs())] == [1, 0]
+
+
 @pytest.mark.parametrize("harm", ["flip", "remove", "catalog", "folder"])
 def test_a_damaged_mirror_is_never_handed_out_and_is_rebuilt(world, harm):
     path = world.write(talk())

@@ -44,7 +44,7 @@ class Logs:
         """Each with when to stop following. Least recently used first."""
         self._behind: set[str] = set()
         """Logs whose follower has not yet reached their end."""
-        self._doubted: set[str] = set()
+        self._to_reread: set[str] = set()
         self._unsaved: set[str] = set()
         self.unplanned: set[str] = set()
         """Logs that have new faults, for which there is only a guess."""
@@ -56,10 +56,10 @@ class Logs:
         """Whether an append to it costs only that append."""
         return path in self._followers and path not in self._behind
 
-    def doubt(self, path: str) -> None:
+    def reread(self, path: str) -> None:
         """Have `update` read it from its start, whatever its stamp says."""
         self._followers.pop(path, None)
-        self._doubted.add(path)
+        self._to_reread.add(path)
 
     def is_rewritten(self, path: str, in_place_too: bool = False) -> bool:
         """Whether it has been cut or replaced since it was read."""
@@ -78,7 +78,7 @@ class Logs:
         caught_up, before = self.is_caught_up(path), scanner.entries.get(path)
         follower, _ = self._followers.pop(path, None) or (None, 0)
         unchanged = not follower and before and before.stamp and before.stamp == stamp_of(path)
-        if unchanged and not follow and path not in self._doubted:
+        if unchanged and not follow and path not in self._to_reread:
             return True
         follower = follower or Follower(path)
         reader, seen = follower.reader, follower.reader.stamp
@@ -96,8 +96,9 @@ class Logs:
                 if finding.code == Code.DSHWATCH_FAILED:
                     log.error("cannot check a log", path=path, error=finding.detail)
         self._behind.discard(path)
-        self._doubted.discard(path)
-        if before and before.stamp and before.stamp == entry.stamp and before.outcome == entry.outcome:
+        if path in self._to_reread:
+            self._to_reread.remove(path)
+        elif before and before.stamp and before.stamp == entry.stamp and before.outcome == entry.outcome:
             return True
         if before and caught_up and before.stamp == seen and follower.reader is reader and entry.stamp:
             scanner.detector.observe_append(path, before, entry)

@@ -210,7 +210,7 @@ class Monitor:
         if self._polling:
             self.notice(dict.fromkeys(self._polling.changes(), False))
         for log in self.mirroring.take_reports():
-            self._logs.doubt(log)
+            self._logs.reread(log)
             self._backlog.add(os.path.dirname(log), quick=False)
         self._read()
         self._hand_to_mirror()

@@ -37,6 +37,8 @@ class Loss(Struct, kw_only=True):
     """When it was dismissed or made good. It is kept so that the same evidence does not raise it again."""
     told: bool = False
     """A job that the user asked for left it, so it is no news."""
+    altered: bool = False
+    """No event is gone, but bytes inside some have changed, which in a plain log no checksum shows."""
     number: int = 0
 
     @property

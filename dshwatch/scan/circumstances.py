@@ -60,8 +60,9 @@ class Circumstances:
             yield Check.of(finding, "warning", fix=fix)
 
     def of_loss(self, session: Session, folder: Folder, loss: Loss) -> Check:
-        detail = f"{plural(loss.missing, 'event')} of {loss.events} went missing by {local_time(loss.time)}"
-        finding = Finding(Code.EVENTS_LOST, detail)
+        what = f"{plural(loss.missing, 'event')} of {loss.events} went missing"
+        what = "text in it was overwritten" if loss.altered else what
+        finding = Finding(Code.EVENTS_LOST, f"{what} by {local_time(loss.time)}")
         if session.broken:
             return Check.of(finding, "warning")
         from dshwatch.history.copies import earlier_files
@@ -74,7 +75,7 @@ class Circumstances:
         if not kept and not any(older.time >= last_used for older in earlier_files(folder)):
             return Check.of(finding, "warning", "dshwatch knows of no copy that has them")
         went_on = session.event_count > loss.left or last_used > (iso_time(loss.updated_at) or last_used)
-        beside = ["--as-new"] if went_on else []
+        beside = ["--as-new"] if went_on or loss.altered else []
         return Check.of(finding, "warning", fix=command_on("restore", session.id, *beside, "--now"))
 
     def of_release(self, path: str, outcome: Outcome) -> Iterator[Check]:

@@ -12,7 +12,7 @@ from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.mirror.catalog import Version
 from dshwatch.history.mirror.pieces import anchor_of, within_rollback
-from dshwatch.home.layout import Listing, generation, read_folder, session_of
+from dshwatch.home.layout import Listing, generation, is_compressed, read_folder, session_of
 from dshwatch.platform.files import Stamp, open_regular, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
@@ -96,7 +96,11 @@ class LossDetector:
         assert seen
         carries_on = grown and then.format == now.format and now.events >= then.events
         if carries_on and seen.inode == log.stamp.inode:  # else a job may have put more in it meanwhile
-            return None
+            if not copy or is_compressed(log.path) or now.faults or witnesses.holds(log.path, copy):
+                return None
+            return Loss(
+                session=log.session, format=then.format, events=then.events, left=then.events, altered=True
+            ), seen
         loss = Loss(session=log.session, format=then.format, events=then.events, left=now.events)
         if (write := own_writes.last(self._settings.state, log.path)) and write.came_after(seen):
             loss.events = write.events
@@ -131,7 +135,9 @@ class LossDetector:
             if version.judged or not version.pieces or os.path.dirname(path) != folder:
                 continue
             if version.name == name:
-                if version.state != "current" or not log.extends(version.size, version.anchor):
+                touched = version.size == log.stamp.size and version.stamp != log.stamp
+                is_suspect = version.state != "current" or (touched and not is_compressed(name))
+                if is_suspect or not log.extends(version.size, version.anchor):
                     found.append(version)
             elif generation(version.name) >= generation(name) and not os.path.lexists(path):
                 found += [] if own_writes.removed(self._settings.state, path, version.stamp) else [version]
