@@ -1,5 +1,6 @@
 """What users have stored keeps working: after an upgrade of dshwatch, and after a move of their home."""
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -18,6 +19,12 @@ FORMAT_1 = Path(__file__).parent / "stored/format-1"
 It ran `checkpoint kept`, then as jobs 1 to 5 `repair repaired`, a repair of the store, `cache reclaim`,
 `repair undone` and `undo`, and last queued `repair waiting`.
 """
+FORMAT_2 = FORMAT_1.with_name("format-2")
+"""Likewise by 0.2.0, which also has a mirror and losses, both in their format 1.
+
+Beside its daemon, it ran `checkpoint kept` and, as job 2, `repair repaired`. Then `cut` was cut and `deleted`
+deleted. Job 1, `repair waiting`, is still queued.
+"""
 
 
 @pytest.fixture
@@ -25,21 +32,21 @@ def user(tmp_path):
     return Inside(tmp_path)
 
 
-def _unpack(user, written_for):
-    shutil.copytree(FORMAT_1 / "home", user.home, dirs_exist_ok=True)
+def _unpack(user, stored, written_for):
+    shutil.copytree(stored / "home", user.home, dirs_exist_ok=True)
     name = f"{written_for.name}-{hashlib.sha256(os.fsencode(written_for)).hexdigest()[:12]}"
-    state = shutil.copytree(FORMAT_1 / "state", user.root / "state/dshwatch" / name)
+    state = shutil.copytree(stored / "state", user.root / "state/dshwatch" / name)
     for path in (*state.rglob("*.json"), *state.glob("*.jsonl"), state / "jobs.sql"):
         path.write_text(path.read_text().replace("/tmp/fixture/home", str(written_for)))
-    with sqlite3.connect(state / "jobs.db") as db:
-        db.executescript((state / "jobs.sql").read_text())
-    db.close()
+    for dump in state.rglob("*.sql"):
+        with contextlib.closing(sqlite3.connect(dump.with_suffix(".db"))) as db:
+            db.executescript(dump.read_text())
     return state
 
 
 @pytest.mark.parametrize("written_for", ["home", "before-a-move"])
 def test_state_of_format_1_is_run_restored_and_undone(user, written_for):
-    state = _unpack(user, user.root / written_for)
+    state = _unpack(user, FORMAT_1, user.root / written_for)
     stored = {path.name: path.read_bytes() for path in state.glob("quarantine/*/0/*")}
     kinds = [one["kind"] for one in user.json("backups", "list")["backups"]]
     assert kinds == ["checkpoint", "repair", "quarantine", "reclaim", "repair", "undo"]
@@ -60,6 +67,27 @@ def test_state_of_format_1_is_run_restored_and_undone(user, written_for):
     assert len((user.home / "storages/session_projcache/sessions/kept.json").read_bytes()) > 5000
     assert user.sessions()["repaired"]["severity"] == "repairable"
     assert list(state.parent.iterdir()) == [state]
+
+
+@pytest.mark.parametrize("written_for", ["home", "before-a-move"])
+def test_state_of_format_2_and_its_mirror_are_run_restored_and_undone(user, written_for):
+    state = _unpack(user, FORMAT_2, user.root / written_for)
+    mirrored = {name: next(state.glob(f"mirror/logs/{name}-*")).read_bytes() for name in ("cut", "deleted")}
+    assert "events-lost" in [check["code"] for check in user.sessions()["cut"]["checks"]]
+    assert [record["job"] for record in user.json("audit")["records"]] == [None, 2]
+    assert [job["id"] for job in user.json("run-pending", expect=0)["jobs"]] == [1]
+
+    user.run("restore", "--all", "--now", expect=0)
+    sessions = user.sessions()
+    assert {name: Path(sessions[name]["path"]).read_bytes() for name in mirrored} == mirrored
+    assert [one["severity"] for one in sessions.values()] == ["healthy"] * 5
+
+    repaired = (path := Path(sessions["repaired"]["path"])).read_bytes()
+    shutil.rmtree(path.parent)
+    user.run("restore", "repaired", "--now", expect=0)  # from two pieces
+    assert path.read_bytes() == repaired
+    user.run("undo", 2, "--now", expect=0)
+    assert user.sessions()["repaired"]["severity"] == "repairable"
 
 
 def _with_history(user):
