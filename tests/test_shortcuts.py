@@ -80,7 +80,7 @@ def test_blanks_between_values_change_no_verdict(seed):
 
 
 _POOL = """
-import os, sys
+import os, signal, sys
 from dshwatch import errors, pool
 pool.children.cores = lambda: 2
 try:
@@ -95,6 +95,7 @@ except (errors.DshwatchError, ZeroDivisionError) as error:
     ("work", "said"),
     [
         ("lambda name: name * 50_000", "True"),
+        ("(signal.signal(signal.SIGCHLD, signal.SIG_IGN), lambda name: name * 50_000)[1]", "True"),
         ("lambda name: 1 // (int(name) - 77)", "by zero"),
         (f"lambda name: name == '77' and os.kill(os.getpid(), {int(signal.SIGTERM)})", "was killed"),
     ],
@@ -103,3 +104,10 @@ def test_workers_hand_over_every_result_and_every_failure(work, said):
     script = _POOL.format(expected="sorted((str(n), str(n) * 50_000) for n in range(200))")
     done = subprocess.run([sys.executable, "-c", script, work], capture_output=True, text=True)
     assert said in done.stdout, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
+def test_a_worker_holds_none_of_our_files():
+    work = "(held := open(sys.executable)) and (lambda _: os.path.exists(f'/proc/self/fd/{held.fileno()}'))"
+    script = _POOL.format(expected="sorted((str(n), False) for n in range(200))")
+    assert subprocess.check_output([sys.executable, "-c", script, work], text=True) == "True\n"
