@@ -12,7 +12,9 @@ from msgspec import Struct
 
 from dshwatch import jsontext, pool
 from dshwatch.formats.lines import Line, as_object, objects_in
+from dshwatch.formats.rows import parse_header
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
+from dshwatch.formats.traits import TRAITS
 from dshwatch.logs.read import batches
 from dshwatch.text import folded
 from dshwatch.transcript.entries import Part, parts_of
@@ -159,12 +161,24 @@ class _BrokenOff:
     def __init__(self) -> None:
         self._open: list[bytes] = []
         """The rows since a stream began, in a format where each chunk is a row."""
+        self._ways: list[Callable[[bytes], Iterator[str]]] = []
 
     def texts_in(self, text: bytes) -> Iterator[str]:
+        if not self._ways:  # if the header names no format that we know, both are tried
+            version = parse_header(text[: text.find(b"\n")]).get("version")
+            traits = TRAITS.get(version) if type(version) is int else None
+            self._ways += [self._in_attempts] * (not traits or not traits.streams_as_rows)
+            self._ways += [self._in_chunks] * (not traits or traits.streams_as_rows)
+        for way in self._ways:
+            yield from way(text)
+
+    def _in_attempts(self, text: bytes) -> Iterator[str]:
         at = 0
         while (at := text.find(_ATTEMPT, at)) >= 0:
             start, at = text.rfind(b"\n", 0, at) + 1, text.find(b"\n", at) + 1
             yield from self._joined(text[start:at])
+
+    def _in_chunks(self, text: bytes) -> Iterator[str]:
         at = 0
         while (start := 0 if self._open else text.find(_CHUNK, at)) >= 0:
             at = text.find(_REPLY, start)
