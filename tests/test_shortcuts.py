@@ -12,9 +12,15 @@ from hypothesis import strategies as st
 from dshwatch.check.checker import Checker
 from dshwatch.check.rules.base import spread
 from dshwatch.formats.rows import Format
+from dshwatch.home.reader import Batch, LogReader
+from dshwatch.jobs import candidate
+from dshwatch.logs.read import reads_cleanly
+from dshwatch.platform import children
 from tests.support import faults, files, mutants
 from tests.support.checking import codes_of, outcome_of
 from tests.support.conversation import Conversation
+from tests.support.inside import Inside
+from tests.support.mirrored import flip
 
 _REPLY = Conversation("s", 0).turn().find("assistant/message")
 _V0 = Format(0)
@@ -111,3 +117,26 @@ def test_a_worker_holds_none_of_our_files():
     work = "(held := open(sys.executable)) and (lambda _: os.path.exists(f'/proc/self/fd/{held.fileno()}'))"
     script = _POOL.format(expected="sorted((str(n), False) for n in range(200))")
     assert subprocess.check_output([sys.executable, "-c", script, work], text=True) == "True\n"
+
+
+def test_a_repair_that_is_checked_by_workers_gives_the_same_log(tmp_path, monkeypatch):
+    repaired = []
+    for worthwhile in (10**9, 1):
+        monkeypatch.setattr(candidate, "_WORTH_WORKERS", worthwhile)
+        monkeypatch.setattr(children, "cores", lambda: 2)
+        user, conversation = Inside(tmp_path / str(worthwhile)), Conversation("a", 4)
+        conversation.open_turn().reply(call_ids=["unanswered"])
+        path = user.write(conversation.close_turn().turn())
+        user.run("repair", "a", "--now", expect=0)
+        assert user.sessions()["a"]["severity"] == "healthy"
+        repaired.append(path.read_bytes())
+    assert repaired[0] == repaired[1]
+
+
+@settings(max_examples=100)
+@given(st.floats(0, 1, exclude_max=True))
+def test_a_flipped_bit_is_found_in_either_half_of_a_log(tmp_path_factory, where):
+    path = files.write_log(tmp_path_factory.mktemp("home"), Conversation("a", 4).turn().turn().rows)
+    assert reads_cleanly(str(path))
+    flip(path, int(where * path.stat().st_size))
+    assert reads_cleanly(str(path)) == all(isinstance(one, Batch) for one in LogReader(str(path)).read())
