@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support import agent, faults, files, harness, records
+from tests.support import agent, faults, features, files, harness, records
 from tests.support.conversation import Conversation
 from tests.support.user import User, wait_for
 
@@ -177,3 +177,22 @@ def test_a_stock_harness_is_not_called_patched_but_one_with_an_edited_inventory_
     wrap(user, edit + " ? { ...row, optional: ['origin'] } : row])")
     (check,) = user.json("scan", "--verify")["store"]["checks"]
     assert check["code"] == "harness-patched" and check["message"].endswith("(permission/preset)")
+
+
+def test_a_range_with_odd_members_is_a_fault_only_where_the_harness_minds(user):
+    edits = {"retyped": {"op": 1.5}, "null": {"op": None}, "extra": {"why": "x"}, "dropped": {}}
+    made = []
+    for version in faults.ALL:
+        for feature in (features.compaction, features.pruned_result):
+            for name, edit in edits.items():
+                made.append(f"{feature.__name__}-{name}-{version}")
+                feature(conversation := Conversation(made[-1], version).turn().open_turn())
+                (row,) = (row for row in conversation.rows if type(row.get("surfaceOp")) is dict)
+                row["surfaceOp"] |= edit
+                if not edit:
+                    del row["surfaceOp"]["op"]
+                user.write(conversation.finish().turn())
+    verdicts, ours = harness.judge(user.home, made, apart=True)[1], user.sessions()
+    refused = {one for one in made if verdicts[one].get("error")}
+    assert {one for one in made if ours[one]["severity"] != "healthy"} == refused
+    assert 0 < len(refused) < len(made)

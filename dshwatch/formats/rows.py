@@ -23,6 +23,7 @@ from dshwatch.formats.shapes.language import (
     Exact,
     List,
     OneOf,
+    Open,
     Optional,
     Path,
     Shape,
@@ -42,7 +43,9 @@ _CITATIONS = Optional(_CITED)
 class _SurfaceOp(Shape):
     def __init__(self, version: int) -> None:
         self._replace = Exact(op=Choice("replace"), start=COUNT, end=COUNT)
-        if version > 2:
+        if version < 2:  # the migration from v1 makes it anew from its ends
+            self._replace = Open(start=COUNT, end=COUNT)
+        elif version > 2:
             self._replace = self._replace.stored_as(start="startSeq", end="endSeq")
 
     @property
