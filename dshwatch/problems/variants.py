@@ -154,6 +154,9 @@ class Variant(StrEnum):
         "must not contain a released tool-result wrapper",
     )
     NULL_USAGE = Way(Code.STREAM_INVALID, "its usage is null", "Cannot read properties of null")
+    HOLE_IN_STREAM = Way(
+        Code.STREAM_INVALID, "one of its pieces is null or empty", "Cannot read properties of"
+    )
     PART_DIFFERS = Way(Code.STREAM_MISMATCH, "its {} differs", "{} disagrees with its embedded stream")
     NO_CHUNKS_CITED = Way(
         Code.CHUNK_CITATIONS, "it cites none", "does not cite its complete v1 chunk attempt"

@@ -268,6 +268,19 @@ def reply_without_stream(c):
     del c.turn().find("assistant/message", -1)["data"]["stream"]
 
 
+@fault("stream-invalid", (4,))
+def failed_attempt_with_a_null_in_its_stream(c):
+    c.open_turn().stream(list(c.fragments(text("Half a"))))
+    c.find("assistant/attempt", -1)["data"]["stream"].append(None)
+    c.finish()
+
+
+@fault("stream-invalid", (4,))
+def reply_without_usage_whose_stream_lacks_a_chunk(c):
+    data = c.turn().find("assistant/message", -1)["data"]
+    del data["usage"], data["stream"][-1]["chunk"]
+
+
 @fault("lone-surrogate")
 def half_an_emoji(c):
     c.open_turn(c.unique("KEEP-ask-") + " \ud83d").reply(c.unique("KEEP-say-") + " \ude00")

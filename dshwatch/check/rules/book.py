@@ -38,7 +38,7 @@ class RuleBook:
         self._refusals = Refusals(ledger, turns, surface)
         # For one row, rules run in this order: what ends with a step is settled before the step closes.
         relating: list[Rules] = [
-            chunks if ledger.traits.streams_as_rows else RecordedStreams(ledger),
+            chunks if ledger.traits.streams_as_rows else RecordedStreams(ledger, self.content),
             calls,
             Compactions(ledger, identity, turns, surface),
             turns,

@@ -9,7 +9,8 @@ from msgspec import UNSET
 
 from dshwatch.check.header import Identity
 from dshwatch.check.ledger import Ledger
-from dshwatch.check.rules.base import Handlers, Row, Rules, ranges, spread
+from dshwatch.check.rules.base import Handlers, Row, Rules, member, ranges, spread
+from dshwatch.check.rules.content import Content
 from dshwatch.check.rules.replay import block_key, disagreement
 from dshwatch.check.rules.turns import Turns
 from dshwatch.formats.lines import CHUNK_TYPES
@@ -22,6 +23,10 @@ from dshwatch.problems.variants import Variant
 
 class RecordedStreams(Rules):
     """From v2, a reply holds its stream. A migration replays it, and v4 only looks it over."""
+
+    def __init__(self, ledger: Ledger, content: Content) -> None:
+        super().__init__(ledger)
+        self._content = content
 
     def handlers(self) -> Handlers:
         check = self._replay if self.traits.migrates else self._look_over
@@ -45,7 +50,7 @@ class RecordedStreams(Rules):
                 if kind == "block-start" and chunk.blockType == "tool-result":
                     self.report(Variant.RETIRED_BLOCK, upgrade_only=True)
         if row.type == "assistant/attempt":
-            self._check_usage(chunks)
+            self._check_usage(row)
         elif row.data.stream and (part := disagreement(row.data, row.data.stream, chunks, indexes)):
             self.report(Variant.PART_DIFFERS, part)
 
@@ -59,11 +64,20 @@ class RecordedStreams(Rules):
             if retired:
                 self.report(Variant.RETIRED_BLOCK)
         if row.type == "assistant/attempt" or row.data.usage is UNSET:
-            self._check_usage(chunks)
+            self._check_usage(row)
 
-    def _check_usage(self, chunks: list[Row]) -> None:
-        if [chunk.usage for chunk in chunks if chunk.type == "usage"][-1:] == [None]:
-            self.report(Variant.NULL_USAGE)
+    def _check_usage(self, row: Row) -> None:
+        """The harness looks for the usage from the stream's end, and trips over any hole on its way."""
+        records = member(member(self._content.raw_row or row, "data"), "stream")
+        for record in reversed(records) if type(records) is list else ():
+            chunk = member(record, "chunk") if member(record, "type") == "chunk" else {}
+            if member(chunk, "type") == "usage":
+                if member(chunk, "usage") is None:
+                    self.report(Variant.NULL_USAGE)
+                return
+            if not self.traits.migrates and (record is None or chunk is None or chunk is UNSET):
+                self.report(Variant.HOLE_IN_STREAM)
+                return
 
 
 class ChunkRows(Rules):
