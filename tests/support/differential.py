@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.support import files, harness
+from tests.support import files, harness, members
 from tests.support.mutants import mutant
 from tests.support.user import User
 
@@ -35,10 +35,10 @@ def real_logs():
     return logs
 
 
-def _compare(seed, numbers, repairs):
+def _compare(make, numbers, repairs):
     with tempfile.TemporaryDirectory() as folder:
         user = User(Path(folder), release=harness.LATEST)
-        made = {f"m{number}": mutant(seed, number, real_logs()) for number in numbers}
+        made = {f"m{number}": make(number) for number in numbers}
         for rows, _ in made.values():
             files.write_log(user.home, rows)
         theirs, ours = harness.judge(user.home, made, apart=True)[1], user.sessions()
@@ -68,13 +68,16 @@ def _compare(seed, numbers, repairs):
             yield f"{action} {'failed' if error else 'worked'}", f"{session_id} {change}: {error}"
 
 
-def compare(seed, count, repairs=False, jobs=2):
+def compare(seed, count, repairs=False, jobs=2, every_member=False):
     """Descriptions of the mutants, by how each came out."""
-    real_logs()
+    if every_member:
+        make, count = members.changed, len(members.changes())
+    else:
+        make = functools.partial(mutant, seed, real_logs=real_logs())
     batches = [range(at, min(at + _BATCH, count)) for at in range(0, count, _BATCH)]
     results = collections.defaultdict(list)
     with ThreadPoolExecutor(jobs) as pool:
-        for batch in pool.map(lambda numbers: list(_compare(seed, numbers, repairs)), batches):
+        for batch in pool.map(lambda numbers: list(_compare(make, numbers, repairs)), batches):
             for kind, description in batch:
                 results[kind].append(description)
     return results
@@ -85,6 +88,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--repairs", action="store_true", help="also mend what is broken, and judge it again")
+    parser.add_argument(
+        "--every-member", action="store_true", help="change each once, in place of random ones"
+    )
     parser.add_argument("--jobs", type=int, default=2, help="how many harnesses to run at once")
     outcome = compare(**vars(parser.parse_args()))
     for kind in ("missed", "false alarm", "repair failed", "salvage failed", "misquoted"):
