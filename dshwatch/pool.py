@@ -4,11 +4,10 @@ import functools
 import gc
 import os
 import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from dshwatch import platform
 from dshwatch.errors import DshwatchError
 from dshwatch.platform import children
 
@@ -26,10 +25,6 @@ def _start_worker() -> None:
     gc.freeze()  # collecting would copy every page that it shares with its parent
     gc.set_threshold(50_000)
     bytes(8 << 20)  # once glibc has freed so large a block, it stops shrinking its heap after every batch
-
-
-def _may_fork() -> bool:
-    return sys.platform == "linux" and threading.active_count() == 1
 
 
 def _spawned(tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
@@ -51,10 +46,8 @@ def run_all(tasks: Sequence[Callable[[], T]], size: int, worthwhile: int) -> Ite
     try:
         if workers < 2:
             yield from (task() for task in tasks)
-        elif _may_fork():
-            from dshwatch.platform.linux import forks
-
-            yield from forks.run(tasks, workers, _start_worker)
+        elif forked := platform.current.forker():
+            yield from forked(tasks, workers, _start_worker)
         else:
             yield from _spawned(tasks, workers)
     except ChildProcessError as error:
@@ -62,7 +55,7 @@ def run_all(tasks: Sequence[Callable[[], T]], size: int, worthwhile: int) -> Ite
 
 
 def _workers(size: int, worthwhile: int) -> int:
-    cost = worthwhile if _may_fork() else worthwhile * _SPAWN_COST
+    cost = worthwhile if size >= worthwhile and platform.current.forker() else worthwhile * _SPAWN_COST
     return min(children.cores(), 2 * size // cost, _MAX_WORKERS)
 
 

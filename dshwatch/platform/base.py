@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 LOCK_NAME = "session.lock"
 UNKNOWN_PID = 0
 
+Forker = Callable[[Sequence[Callable[[], Any]], int, Callable[[], None]], Iterator[Any]]
+"""Takes tasks, a count of workers, and what each worker calls first. Yields the results in any order."""
+
 
 class NoDesktop(DshwatchError):
     """Nothing here shows notifications: this is a server, or its desktop is not up yet."""
@@ -161,6 +164,10 @@ class System(ABC):
         return ""
 
     # Processes
+
+    def forker(self) -> Forker | None:
+        """None where a process cannot safely be forked."""
+        return None
 
     def cores(self) -> int:
         return os.cpu_count() or 1

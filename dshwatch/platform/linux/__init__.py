@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dshwatch.platform.base import LockView, Running
+from dshwatch.platform.base import Forker, LockView, Running
 
 assert sys.platform != "win32"
 
@@ -86,6 +86,13 @@ class Linux(Posix):
                 "Use dshwatch for Windows on this home"
             )
         return ""
+
+    def forker(self) -> Forker | None:
+        import threading
+
+        from dshwatch.platform.linux import forks
+
+        return forks.run if threading.active_count() == 1 else None
 
     def cores(self) -> int:
         if sys.platform == "linux":  # this module is also type-checked as for macOS
