@@ -516,3 +516,15 @@ def test_restored_sessions_get_their_workspace_names_and_marks_back_in_a_new_sid
     assert shown == {"New name": ["renamed"], "My made-anew": ["made-anew"], "My gone-too": ["gone-too"]}
     assert document["global"]["pinnedSessionIds"] == ["made-anew"]
     assert document["global"]["archivedSessionIds"] == ["gone-too"]
+
+
+def test_a_restore_says_when_a_damaged_catalog_hides_the_session(user):
+    user.write(Conversation("stays", 4).turn([]))
+    path = user.write(Conversation("gone", 4).turn([]))
+    mirror_now(user)
+    shutil.rmtree(path.parent)
+    next(user.root.glob("state/dshwatch/*/mirror/catalog.db")).write_bytes(b"rubbish" * 999)
+    assert "daemon makes it anew" in user.run("restore", "gone", "--now", expect=2).stderr
+    mirror_now(user)
+    user.run("restore", "gone", "--now", expect=0)
+    assert path.exists()

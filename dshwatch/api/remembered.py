@@ -36,7 +36,8 @@ def session_named(
     except SeveralMatchError:
         raise
     except UsageError as error:
-        raise UsageError("; ".join([str(error), *(one.complaint for one in catalogue.damaged)])) from None
+        unreadable = [*(one.complaint for one in catalogue.damaged), copies.mirror.trouble]
+        raise UsageError("; ".join(filter(None, [str(error), *unreadable]))) from None
     if not Path(session.path).is_relative_to(settings.home.sessions):
         raise UsageError(f"{name} does not lie in {settings.home.sessions}")
     return session.id

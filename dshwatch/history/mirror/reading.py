@@ -68,15 +68,20 @@ class Mirror:
         self.settings, self.folder = settings, settings.state / "mirror"
         self.catalog, self.pieces = Catalog(self.folder), Pieces(self.folder)
         self.objects = Objects(self.folder)
-        self._trouble = ""
+        self.trouble = ""
+        """Why the catalog could not be read, if so."""
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             with contextlib.closing(self.catalog):
                 yield
+        except DamagedError as error:
+            self.trouble = (
+                f"{error}; a running daemon makes it anew, and `dshwatch service install` starts one"
+            )
         except DatabaseError as error:
-            self._trouble = str(error)
+            self.trouble = str(error)
 
     def log_of(self, place: str) -> str:
         return f"{self.settings.home.sessions}{os.sep}{place.replace('/', os.sep)}"
@@ -310,7 +315,7 @@ class Mirror:
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 used += sum(entry.stat().st_size for entry in entries if entry.is_file())
         paused = "" if not enabled else self.lack_of_room() if self.room() <= 0 else paused
-        return Status(enabled, str(self.folder), protected, used, paused, self._trouble or damaged)
+        return Status(enabled, str(self.folder), protected, used, paused, self.trouble or damaged)
 
 
 def _newest_first(versions: list[Version]) -> list[Version]:
