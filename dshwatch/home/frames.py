@@ -28,7 +28,7 @@ _LAYOUTS = {
     if not flags & 24
 }
 """By the first five bytes of a frame, the sizes of its header and its checksum."""
-_USUAL, _USUAL_HEAD = struct.Struct("<5sxHB"), MAGIC + b"\x04"
+_USUAL, _USUAL_HEAD = struct.Struct("<5sxI"), MAGIC + b"\x04"
 """How a frame begins that has a checksum and no content size: six bytes of header, and a block's three."""
 _from_bytes = int.from_bytes
 
@@ -118,11 +118,11 @@ def _frame_ends(window: bytes) -> list[int]:
     size, ends, end = len(window), [0], 0
     last_start, unpack = size - _USUAL.size, _USUAL.unpack_from
     while True:
-        while end <= last_start:  # nearly every frame is one small compressed block
-            head, block, large = unpack(window, end)
-            if large or head != _USUAL_HEAD or block & 7 != 5:
+        while end <= last_start:  # nearly every frame is one compressed block
+            head, block = unpack(window, end)
+            if head != _USUAL_HEAD or block & 7 != 5:
                 break
-            end += 13 + (block >> 3)
+            end += 13 + (block >> 3 & 0x1FFFFF)
             if end > size:
                 return ends
             ends.append(end)

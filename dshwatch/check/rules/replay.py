@@ -84,7 +84,7 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
             reason, state = chunk.reason, chunk.replayState
     blocks, content = list(indexes.values()), reply.message.content
     cut_off = type(reason) is dict and reason.get("kind") == "max-tokens"
-    kept = None
+    kept = [True] * len(blocks)
     if blocks != content or cut_off or reply.interrupted is True:
         pieces = _pieces_by_block(records)
         blocks = [as_plain(block) or _unfinished(pieces[index], index) for index, block in indexes.items()]
@@ -99,6 +99,4 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
             return "content"
     if usage != (reply.usage if type(reply.usage) is dict or not reply.usage else as_plain(reply.usage)):
         return "usage"
-    if state is not UNSET:
-        state = _kept_replay_state(state, kept or [True] * len(indexes))
-    return None if state == reply.message.source.replayState else "replay state"
+    return None if _kept_replay_state(state, kept) == reply.message.source.replayState else "replay state"

@@ -86,7 +86,7 @@ class Renumbering:
     def apply(self, lines: Iterable[Line], seed_length: int | None = None) -> Iterator[Line]:
         seq, previous, cut, disturbed = 0, None, None, False
         for line in lines:
-            if line.action and line.gone:
+            if line.gone:
                 yield line
                 continue
             if previous is None:
@@ -116,9 +116,8 @@ class Renumbering:
         kind, raw, head = line.type, line.raw, line.head()
         if not head or line.action:
             return False
-        first, after = head.span(2)
+        view, cited_anew = memoryview(raw), b""
         start = end = len(raw)
-        cited_anew = b""
         if kind in SHOWN_TYPES:
             if kind not in _PLAIN_MESSAGES or not line.appends or (len(raw) < _SHORT and _CLOSER in raw):
                 return False
@@ -131,8 +130,8 @@ class Renumbering:
             self._surface.append(seq)
         elif kind.startswith(_CITING) or b'"sourceEventSeqs"' in raw:
             return False
-        parts = raw[:first], seq, raw[after:start], cited_anew, raw[end:]
-        line.respell(b"%b%d%b%b%b" % parts)
+        parts = raw[: head.start(2)], b"%d" % seq, view[head.end(2) : start], cited_anew, raw[end:]
+        line.respell(b"".join(parts))
         return True
 
     def _place(self, line: Line, old: int | None, seq: int, previous: Line) -> None:
