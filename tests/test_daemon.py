@@ -15,6 +15,7 @@ from dshwatch.platform import locks
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
 from tests.support.mirrored import cut, flip, talk
+from tests.support.stores import put
 from tests.support.user import wait_for
 
 MIRROR = "mirror.min_free_bytes = 0"
@@ -301,8 +302,7 @@ def test_cuts_and_deletions_are_told_once_and_forget_holds_while_it_runs(user):
 
 
 def test_text_that_changes_inside_a_plain_log_is_told_as_a_loss(user):
-    (path := user.write(conversation := talk("victim"))).unlink()
-    (path := path.with_suffix("")).write_bytes(good := b"".join(map(files.line, conversation.rows)))
+    good = (path := put(user.home, talk("victim"), plain=True)).read_bytes()
     with user.daemon(MIRROR) as daemon:
         await_mirror(user, "victim", path)
         flip(path, good.index(b"KEEP") + 1)

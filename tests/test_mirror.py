@@ -11,10 +11,10 @@ import pytest
 
 from dshwatch.errors import RefusedError
 from dshwatch.history.losses import Losses
-from dshwatch.store.sidebar import lists_more
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
 from tests.support.mirrored import World, cut, flip, talk
+from tests.support.stores import put
 
 
 @pytest.fixture
@@ -229,8 +229,7 @@ def test_the_scrub_finds_rot_on_either_side_and_the_good_copy_outlasts_it(world)
 @pytest.mark.parametrize("mirror_sees_it", [False, True])
 def test_a_flipped_letter_in_a_plain_log_is_told_and_a_mere_touch_is_not(world, mirror_sees_it):
     conversation = talk()
-    (path := world.write(conversation)).unlink()
-    (path := path.with_suffix("")).write_bytes(good := b"".join(map(files.line, conversation.rows)))
+    good = (path := put(world.user.home, conversation, plain=True)).read_bytes()
     world.settle(world.age(path))
     world.age(path)
     assert not world.lost()
@@ -300,7 +299,7 @@ def test_a_lost_catalog_costs_no_deleted_session_and_no_earlier_version(world, h
 def test_an_earlier_sidebar_is_kept_only_if_it_lists_more_and_until_it_expires(world):
     versions = [records.workspaces(["w"], w=("/tmp", ids)) for ids in (["a"], ["a", "b"], ["b"])]
     for data in versions:
-        world.keeper.set_workspaces(data, lists_more)
+        world.keeper.set_workspaces(data)
         world.settle()
     assert list(world.mirror.earlier_workspaces()) == [versions[2], versions[1]]
     world.days_later(15)

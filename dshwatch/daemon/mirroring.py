@@ -42,6 +42,11 @@ class _Relay:
             ) is not None and folder.log == log
         return entry.outcome.content_gone
 
+    def lists_more(self, earlier: bytes, later: bytes) -> bool:
+        from dshwatch.store import sidebar
+
+        return sidebar.lists_more(earlier, later)
+
     def log_changed_silently(self, log: str) -> None:
         self._report(("changed", log))
 
@@ -119,12 +124,11 @@ class Mirroring:
             self._tasks.put(self._keep_workspaces)
 
     def _keep_workspaces(self) -> None:
-        from dshwatch.store.sidebar import lists_more
         from dshwatch.store.workspaces import is_sound
 
         with contextlib.suppress(OSError):
             if is_sound(data := read_stamped(self._scanner.home.workspaces)[0]):
-                self._keeper.set_workspaces(data, lists_more)
+                self._keeper.set_workspaces(data)
 
     def offer_attachments(self, entries: dict[str, Entry] | None = None) -> None:
         """Those of these logs, or else of all."""

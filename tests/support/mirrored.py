@@ -87,6 +87,8 @@ class World:
     def is_damaged(self, log):
         return log in self.damaged_logs
 
+    lists_more = staticmethod(lists_more)
+
     def log_changed_silently(self, log):
         self.changed_silently.append(log)
 
@@ -108,7 +110,7 @@ def mirror_now(user):
         for log in world.logs():
             world.keeper.uses(Path(log).parent.name, check_file(log).attachments)
         if world.settings.home.workspaces.is_file():
-            world.keeper.set_workspaces(world.settings.home.workspaces.read_bytes(), lists_more)
+            world.keeper.set_workspaces(world.settings.home.workspaces.read_bytes())
         world.settle()
         world.keeper.finish()
         user.config.write_bytes(config)

@@ -29,6 +29,9 @@ class Listener(Protocol):
     def is_damaged(self, log: str) -> bool:
         """Whether the log lacks bytes or rows that an earlier version may yet be needed for."""
 
+    def lists_more(self, earlier: bytes, later: bytes) -> bool:
+        """Whether the `earlier` workspace.json has a session that the `later` one has not."""
+
     def log_changed_silently(self, log: str) -> None: ...
 
     def deletions_changed(self) -> None: ...
@@ -55,7 +58,7 @@ class Keeper:
         self._missing: dict[str, float] = {}
         """Both by place, with when to look again."""
         self._attachments: dict[tuple[str, str], None] = {}
-        self._workspaces: tuple[bytes, Callable[[bytes, bytes], bool]] | None = None
+        self._workspaces: bytes | None = None
         self._suspects: list[int] = []
         self._due: dict[Callable[[], None], float] = {}
         self._paused, self._retry_at, self._data_version = "", 0.0, 0
@@ -82,8 +85,8 @@ class Keeper:
         if self._enabled:
             self._attachments |= {(session_id, digest): None for digest in digests}
 
-    def set_workspaces(self, data: bytes, lists_more: Callable[[bytes, bytes], bool]) -> None:
-        self._workspaces = (data, lists_more) if self._enabled else None
+    def set_workspaces(self, data: bytes) -> None:
+        self._workspaces = data if self._enabled else None
         self._soon(self._keep_workspaces)
 
     def check_appended(self) -> None:
@@ -252,8 +255,8 @@ class Keeper:
             self._upkeep.remove_strays()
 
     def _keep_workspaces(self) -> None:
-        if self._workspaces and self._mirror.room() > len(self._workspaces[0]):
-            self._mirror.objects.set_workspaces(*self._workspaces)
+        if self._workspaces is not None and self._mirror.room() > len(self._workspaces):
+            self._mirror.objects.set_workspaces(self._workspaces, self._listener.lists_more)
 
     def _expire(self) -> None:
         self._expiry = self._upkeep.expire(self._listener.is_damaged)
