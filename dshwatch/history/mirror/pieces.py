@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from msgspec import Struct
 
@@ -113,6 +113,15 @@ class Pieces:
     def is_suspect(self, version: Version) -> bool:
         """Whether something else has been at its files."""
         return (latest := self.last_change(version)) is None or latest > version.touched
+
+    def header(self, name: str) -> dict[str, Any]:
+        """Of a piece with which a log begins. Empty if it cannot be read."""
+        from dshwatch.logs.compare import header_of
+
+        try:
+            return header_of(self.path(name))
+        except OSError:
+            return {}
 
     def anchor(self, version: Version) -> int:
         return crc_of(self.blocks(version.pieces, max(0, version.size - _ANCHOR)))[1]

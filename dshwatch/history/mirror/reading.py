@@ -191,12 +191,7 @@ class Mirror:
         return found
 
     def _from_header(self, version: Version) -> Summary:
-        from dshwatch.logs.read import raw_lines
-
-        cwd = None
-        with contextlib.suppress(OSError, ValueError, RecursionError):
-            line = next(raw_lines(self.pieces.path(version.pieces[0][0]), version.name), b"")
-            cwd = header.get("cwd") if isinstance(header := jsontext.loads(line), dict) else None
+        cwd = self.pieces.header(version.pieces[0][0]).get("cwd")
         updated = version.stamp.modified // 1_000_000
         return Summary(
             generation(version.name), 0, cwd=cwd if isinstance(cwd, str) else None, updated_at=updated

@@ -1,11 +1,9 @@
 """Lists the mirror's pieces in a new catalog, after the one that named them was lost or damaged."""
 
-import contextlib
 import itertools
 import os
 import time
 
-from dshwatch import jsontext
 from dshwatch.history.mirror.catalog import Version
 from dshwatch.history.mirror.pieces import Name, crc_of, prefix_for
 from dshwatch.history.mirror.reading import Mirror
@@ -26,14 +24,11 @@ def _chain(last: Name, siblings: dict[str, Name], size: int) -> list[tuple[str, 
 
 def _identity(mirror: Mirror, first: str, log_name: str) -> tuple[str, str] | None:
     """The session and place that a header tells of."""
-    from dshwatch.logs.read import raw_lines
-
-    with contextlib.suppress(OSError, ValueError, RecursionError):
-        match jsontext.loads(next(raw_lines(mirror.pieces.path(first), log_name), b"")):
-            case {"type": "session", "id": str(session), **rest} if first.startswith(prefix_for(session)):
-                cwd, home = rest.get("cwd"), mirror.settings.home
-                folder = home.folder(cwd if type(cwd) is str else None, session)
-                return session, "/".join([*folder.split(os.sep)[-2:], log_name])
+    match mirror.pieces.header(first):
+        case {"type": "session", "id": str(session), **rest} if first.startswith(prefix_for(session)):
+            cwd, home = rest.get("cwd"), mirror.settings.home
+            folder = home.folder(cwd if type(cwd) is str else None, session)
+            return session, "/".join([*folder.split(os.sep)[-2:], log_name])
     return None
 
 
