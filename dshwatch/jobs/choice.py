@@ -36,7 +36,8 @@ def for_deleted(copies: Copies, session_id: str, loss: Loss | None, scratch: Pat
     ranked = sorted(copies.of(session_id), key=lambda copy: generation(copy.place) < last)
     if not (best := next(_intact(ranked, scratch), None)):
         return None
-    rivals = ranked[ranked.index(best[0]) + 1 :]
+    if not (rivals := ranked[ranked.index(best[0]) + 1 :]):
+        return best
     alike = [copy for copy in rivals if generation(copy.place) >= generation(best[0].place)]
     trusted = loss is None and not copies.mirror.last_may_be_cut(session_id)
     if best[0].kind in (MIRROR, CHECKPOINT) and trusted and (not alike or _is_whole(best[1])):

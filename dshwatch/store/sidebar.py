@@ -45,6 +45,8 @@ class Sidebar:
             for mark in _MARKS:
                 if again := [one for one in before._state.get(mark, ()) if one in known]:
                     self._state[mark] = self._state.get(mark, []) + again
+            if not wanted:
+                break
 
     def _name(self, path: str, title: str) -> None:
         """A name that the user has given it since then stays."""

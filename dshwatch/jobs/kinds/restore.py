@@ -64,9 +64,9 @@ def still_lost(home: Home, mirror: Mirror, copy: Copy, log: Fitted) -> list[Loss
 
 def _in_other_versions(mirror: Mirror, copy: Copy, log: Fitted) -> list[Loss]:
     losses = []
-    for version in mirror.uncompared(copy.session):
+    for version in (one for one in mirror.uncompared(copy.session) if one.name == log.path.name):
         with contextlib.suppress(RefusedError), mirror.extracted(version) as other:
-            if version.name == log.path.name and work_beyond(other, str(log.content)):
+            if work_beyond(other, str(log.content)):
                 had = check_file(other)
                 left = min(check_file(str(log.content)).events, had.events - 1)
                 loss = Loss(session=copy.session, format=had.format, events=had.events, left=left)
