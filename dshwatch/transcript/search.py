@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,9 +13,8 @@ from msgspec import Struct
 
 from dshwatch import jsontext, pool
 from dshwatch.formats.lines import Line, as_object, objects_in
-from dshwatch.formats.rows import parse_header
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
-from dshwatch.formats.traits import TRAITS
+from dshwatch.formats.traits import TRAITS, Traits
 from dshwatch.logs.read import batches
 from dshwatch.text import folded
 from dshwatch.transcript.entries import Part, parts_of
@@ -158,19 +158,17 @@ def _texts(raw: bytes) -> Iterator[str]:
 class _BrokenOff:
     """Finds the replies that never became a message. Only their streams hold them, in fragments."""
 
-    def __init__(self) -> None:
+    def __init__(self, traits: Traits | None) -> None:
         self._open: list[bytes] = []
         """The rows since a stream began, in a format where each chunk is a row."""
-        self._ways: list[Callable[[bytes], Iterator[str]]] = []
+        self._traits = traits
+        """None if the header names no format that we know. Then both kinds of stream are looked for."""
 
     def texts_in(self, text: bytes) -> Iterator[str]:
-        if not self._ways:  # if the header names no format that we know, both are tried
-            version = parse_header(text[: text.find(b"\n")]).get("version")
-            traits = TRAITS.get(version) if type(version) is int else None
-            self._ways += [self._in_attempts] * (not traits or not traits.streams_as_rows)
-            self._ways += [self._in_chunks] * (not traits or traits.streams_as_rows)
-        for way in self._ways:
-            yield from way(text)
+        if not self._traits or not self._traits.streams_as_rows:
+            yield from self._in_attempts(text)
+        if not self._traits or self._traits.streams_as_rows:
+            yield from self._in_chunks(text)
 
     def _in_attempts(self, text: bytes) -> Iterator[str]:
         at = 0
@@ -203,11 +201,14 @@ class _BrokenOff:
 
 
 def _candidates(query: _Query, path: str) -> Iterator[str]:
-    broken_off = _BrokenOff()
-    for batch in batches(path):
-        for raw in query.rows_in(batch.text):
+    texts = (batch.text for batch in batches(path))
+    first = next(texts, b"")
+    version = Line(first.partition(b"\n")[0]).row.get("version")
+    broken_off = _BrokenOff(TRAITS.get(version) if type(version) is int else None)
+    for text in itertools.chain([first], texts):
+        for raw in query.rows_in(text):
             yield from _texts(raw)
-        yield from broken_off.texts_in(batch.text)
+        yield from broken_off.texts_in(text)
     yield from broken_off.at_the_end()
 
 
