@@ -6,13 +6,12 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from dshwatch import jsontext
 from dshwatch.errors import DshwatchError
 from dshwatch.platform.files import private_folder
 
-T = TypeVar("T")
 _RULE_PACKAGES = ("problems", "formats", "check", "repair", "logs", "scan", "home")
 
 
@@ -80,7 +79,7 @@ class Index:
                 self._db = self._recover(error)
         return []
 
-    def load(self, shelf: str, kind: type[T], key: str | None = None) -> dict[str, T]:
+    def load[T](self, shelf: str, kind: type[T], key: str | None = None) -> dict[str, T]:
         query = "SELECT key, value FROM facts WHERE shelf = ?"
         rows = (
             self._run(query, (shelf,))
@@ -91,11 +90,11 @@ class Index:
         for stored, value in rows:
             try:
                 found[stored.decode(errors="surrogatepass")] = jsontext.load_as(value, kind)
-            except (ValueError, TypeError, AttributeError):
+            except ValueError, TypeError, AttributeError:
                 continue  # a damaged entry is simply learnt again
         return found
 
-    def get(self, shelf: str, key: str, kind: type[T]) -> T | None:
+    def get[T](self, shelf: str, key: str, kind: type[T]) -> T | None:
         return self.load(shelf, kind, key).get(key)
 
     def put(self, shelf: str, values: dict[str, Any]) -> None:

@@ -3,11 +3,9 @@
 import contextlib
 import json
 import re
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import msgspec
-
-T = TypeVar("T")
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -27,7 +25,7 @@ def loads(data: bytes) -> Any:
         return json.loads(data.decode(errors="replace"), parse_constant=_reject)
 
 
-def load_as(data: bytes, kind: type[T]) -> T:
+def load_as[T](data: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
     except ValueError:

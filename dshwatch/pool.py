@@ -5,13 +5,11 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from dshwatch import platform
 from dshwatch.errors import DshwatchError
 from dshwatch.platform import children
 
-T = TypeVar("T")
 _PER_FILE = 4000
 """What opening one more file costs, in bytes."""
 _MAX_WORKERS = 32
@@ -27,7 +25,7 @@ def _start_worker() -> None:
     bytes(8 << 20)  # once glibc has freed so large a block, it stops shrinking its heap after every batch
 
 
-def _spawned(tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
+def _spawned[T](tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
@@ -40,7 +38,7 @@ def _spawned(tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
         pool.shutdown(cancel_futures=True)
 
 
-def run_all(tasks: Sequence[Callable[[], T]], size: int, worthwhile: int) -> Iterator[T]:
+def run_all[T](tasks: Sequence[Callable[[], T]], size: int, worthwhile: int) -> Iterator[T]:
     """Results in any order. While the `size` of the work is below `worthwhile`, all stays in this process."""
     workers = min(_workers(size, worthwhile), len(tasks))
     try:
@@ -59,7 +57,7 @@ def _workers(size: int, worthwhile: int) -> int:
     return min(children.cores(), 2 * size // cost, _MAX_WORKERS)
 
 
-def _run(work: Callable[[str], T], paths: list[str]) -> list[tuple[str, T]]:
+def _run[T](work: Callable[[str], T], paths: list[str]) -> list[tuple[str, T]]:
     return [(path, work(path)) for path in paths]
 
 
@@ -88,7 +86,7 @@ def _batches(sizes: dict[str, int], total: int, workers: int) -> list[list[str]]
     return batches
 
 
-def map_files(work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) -> Iterator[tuple[str, T]]:
+def map_files[T](work: Callable[[str], T], sizes: dict[str, int], worthwhile: int) -> Iterator[tuple[str, T]]:
     """Results in any order. Up to `worthwhile` bytes, all stays in this process."""
     total = sum(sizes.values()) + _PER_FILE * len(sizes)
     if (workers := _workers(total, worthwhile)) < 2:

@@ -51,7 +51,7 @@ class Settings(Struct, frozen=True):
     home_was_named: bool = True
     places: _Places | None = None
 
-    def reloaded(self) -> "Settings":
+    def reloaded(self) -> Settings:
         """With the roots found anew, since the harness's config or a link may have moved them."""
         home, state = (self.places or _Places(str(self.home.root))).find()
         flags = ("--home", _as_typed(self.places.home), *self.flags[2:]) if self.places else self.flags
@@ -60,7 +60,7 @@ class Settings(Struct, frozen=True):
     def command(self, *words: str) -> list[str]:
         return [sys.executable, "-P", "-m", "dshwatch", *self.flags, *words]
 
-    def service(self) -> "Autostart":
+    def service(self) -> Autostart:
         """This home's daemon as a service of the system, whether or not it is installed."""
         from dshwatch.platform.autostart import Service
 

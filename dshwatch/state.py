@@ -81,7 +81,7 @@ def _owner(folder: Path) -> _Owner | None:
     try:
         with files.open_regular(folder / _OWNER) as file:
             return jsontext.load_as(file.read(), _Owner)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -33,7 +33,7 @@ def survey(settings: Settings, options: Mapping[str, object] | None = None) -> S
     return survey_home(settings, config)
 
 
-def reclaim(settings: Settings, options: Mapping[str, object] | None = None) -> "list[Job]":
+def reclaim(settings: Settings, options: Mapping[str, object] | None = None) -> list[Job]:
     from dshwatch.jobs.intents import Reclaim
 
     return [Reclaim(cache=_options(settings, options))]

@@ -68,7 +68,7 @@ class Diagnosis:
         return [self._as_session(one, self._copies.is_dismissed(one.id)) for one in gone]
 
     @functools.cached_property
-    def _copies(self) -> "Copies":
+    def _copies(self) -> Copies:
         from dshwatch.history.copies import Copies
 
         return Copies(self.settings)
@@ -215,7 +215,7 @@ class Diagnosis:
             raise UsageError(f"no copy of {session.id} is left")
         return str(opened[1])
 
-    def _best_copy(self, session_id: str, scratch: Path) -> "Opened | None":
+    def _best_copy(self, session_id: str, scratch: Path) -> Opened | None:
         from dshwatch.jobs.choice import for_deleted
 
         loss = self.scanner.detector.losses.all().get(session_id)

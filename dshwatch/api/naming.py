@@ -1,7 +1,6 @@
 """Tells which session a person means."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable
 
 from dshwatch.errors import UsageError
@@ -39,11 +38,14 @@ def matching(name: str, sessions: Iterable[Session], loosely: bool) -> list[Sess
     return next((found for test in tests if name and (found := list(filter(test, sessions)))), [])
 
 
+def _shared_length(one: str, other: str) -> int:
+    return sum(itertools.takewhile(bool, map(str.__eq__, one, other, strict=False)))
+
+
 def short_ids(sessions: Iterable[Session]) -> dict[str, str]:
     """For each id, a start of it that is long enough to stay unique, and to be typed in its place."""
     ids = sorted({session.id for session in sessions})
-    pairs = itertools.pairwise(ids)
-    shared = [0, *(len(os.path.commonprefix(pair)) for pair in pairs), 0]  # noqa: RUF071 (these are no paths)
+    shared = [0, *itertools.starmap(_shared_length, itertools.pairwise(ids)), 0]
     return {
         one: one if len(one) <= 24 else one[: max(16, shared[at] + 1, shared[at + 1] + 1)]
         for at, one in enumerate(ids)

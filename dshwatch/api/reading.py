@@ -125,6 +125,6 @@ def _on_session(diagnosis: Diagnosis, session: Session, heading: str) -> Iterato
     try:
         with readable_log(diagnosis, session) as log:
             rows = list(Outliner(session.format).around(log, seqs))
-    except (OSError, DshwatchError):
+    except OSError, DshwatchError:
         rows = ["(the log cannot be opened)"]
     yield from ("", "The header, and the rows around each problem:", "", "```", *rows, "```")

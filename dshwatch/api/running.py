@@ -53,7 +53,7 @@ def enqueue(settings: Settings, jobs: list[Job]) -> None:
     Queue(settings).add(jobs)
 
 
-def record_refusals(settings: Settings, request: "Request") -> None:
+def record_refusals(settings: Settings, request: Request) -> None:
     for one in request.declined:
         if one.fails:
             audit.append(

@@ -47,7 +47,7 @@ def first_message(document: Any) -> dict[str, Any]:
     try:
         first = document["record"]["rows"]["titleInput"]["val"]["first"]
         return first if type(first["text"]) is str else {}
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return {}
 
 
@@ -89,7 +89,7 @@ def _parse(data: bytes) -> dict[str, Any] | None:
     try:
         document = jsontext.loads(data)
         return document if "version" in document and type(document["record"]["rows"]) is dict else None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         return None
 
 
@@ -125,5 +125,5 @@ def measure(path: str, config: CacheConfig, orphans: frozenset[str]) -> Detailed
         return _measure(*read_stamped(path), config, path in orphans, abridge=True)
     except PermissionError:
         return DetailedFacts(None, "unreadable")  # without a stamp, it is tried again
-    except (OSError, RecursionError):
+    except OSError, RecursionError:
         return DetailedFacts(stamp_of(path), "unreadable")

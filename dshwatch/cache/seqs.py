@@ -69,7 +69,7 @@ def resets(home: Home, identities: Mapping[str, Json]) -> Iterator[tuple[Path, b
                 if path in paths
                 else _reset_single_file(home, identities)
             )
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             continue  # the harness cannot use it either
         if reset:
             yield path, *reset

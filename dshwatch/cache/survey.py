@@ -83,7 +83,7 @@ class Surveyor:
         self._unreadable = ""
         try:
             names = os.listdir(self._home.records)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             names = []
         except OSError as error:
             names, self._unreadable = [], f"{self._home.records}: {error.strerror}"

@@ -132,7 +132,7 @@ class _Rows:
         for line in lines:
             try:
                 row = decode(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = None
             while line is not None:  # once more for the line that follows a run of chunks
                 ledger.row += 1
@@ -163,7 +163,7 @@ class _Rows:
         self._format.admit(Line(line).type)
         try:
             return None if self._format.decode is tried else self._format.decode(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
 
     def _lose_track(self) -> None:

@@ -1,7 +1,7 @@
 """The first line of a log."""
 
 import codecs
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -14,8 +14,6 @@ from dshwatch.problems.findings import Outcome, Unknown
 from dshwatch.problems.shape_errors import shape_error
 from dshwatch.problems.variants import Variant
 
-T = TypeVar("T")
-
 
 class Identity(Struct, frozen=True):
     """What the rules need to know from the header."""
@@ -26,7 +24,7 @@ class Identity(Struct, frozen=True):
     seed_length: int | None = None
 
 
-def _member(header: dict[str, Any], name: str, kind: type[T]) -> T | None:
+def _member[T](header: dict[str, Any], name: str, kind: type[T]) -> T | None:
     value = header.get(name)
     if type(value) is float and value.is_integer():
         value = int(value)  # JavaScript has one kind of number
@@ -42,7 +40,7 @@ def version_of(header: dict[str, Any], named: int) -> int:
 def _in_place_of_header(line: bytes) -> Variant:
     try:
         jsontext.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return Variant.HEADER_NOT_JSON if line else Variant.HEADER_UNDECODABLE
     return Variant.NO_HEADER
 

@@ -87,7 +87,7 @@ class Ledger:
         self.in_damaged_turn = True
         self.after_hole |= hole
 
-    def fork(self) -> "Ledger":
+    def fork(self) -> Ledger:
         """An empty ledger for what holds only as long as the log ends here."""
         ledger = Ledger(self.traits)
         ledger.row, ledger.seq, ledger.after_hole = self.row, self.seq, self.after_hole

@@ -116,7 +116,7 @@ class _Stage:
         self.open = _Session(home, project, "demo", "Tidy up my notes")
         self.closed = _Session(home, project, "plans", "Plan the spring trip")
 
-    def start(self, *words: str, **options: Any) -> "subprocess.Popen[bytes]":
+    def start(self, *words: str, **options: Any) -> subprocess.Popen[bytes]:
         print(f"\n$ dshwatch {' '.join(words)}", flush=True)
         command = [sys.executable, "-P", "-m", "dshwatch", "--no-validator", *words]
         return subprocess.Popen(command, env=self._environment, **options)

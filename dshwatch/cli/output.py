@@ -85,7 +85,7 @@ def suggest(advice: str) -> None:
         say(f"dshwatch {command}", 2, wrap=False)
 
 
-def offer(actions: "Iterable[Action]", args: Namespace) -> None:
+def offer(actions: Iterable[Action], args: Namespace) -> None:
     for number, action in enumerate(actions):
         if not number:
             say()

@@ -53,7 +53,7 @@ def _moment(text: str) -> float:
         if days_ago is not None:
             text = str(date.today() - timedelta(days_ago))
         return datetime.fromisoformat(text).timestamp() if "-" in text else time.time() - _duration(text)
-    except (ValueError, OverflowError, OSError, argparse.ArgumentTypeError):
+    except ValueError, OverflowError, OSError, argparse.ArgumentTypeError:
         raise argparse.ArgumentTypeError(
             f"{text!r} is no time; write one such as 12h, 3d, yesterday or 2026-12-31"
         ) from None

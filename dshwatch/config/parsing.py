@@ -2,12 +2,10 @@
 
 import re
 import tomllib
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
-
-S = TypeVar("S", bound=Struct)
 
 _WINDOWS_PATH = re.compile(r'(?m)^[^#\'\n]*?"((?:[A-Za-z]:|~|\.\.?|%\w+%)\\(?!\\)[^"\n]*)"')
 """With single backslashes, in double quotes. TOML refuses most, and reads a tab into "D:\\temp"."""
@@ -48,7 +46,7 @@ def _places_of(key: str, whole: type[Struct]) -> list[str]:
     return below or ["at the top, above every [section]"] * (key in top)
 
 
-def _section(table: dict[str, Any], shape: type[S], prefix: str, whole: type[Struct]) -> S:
+def _section[S: Struct](table: dict[str, Any], shape: type[S], prefix: str, whole: type[Struct]) -> S:
     annotations = _annotations(shape)
     values: dict[str, Any] = {}
     for key, value in table.items():
@@ -74,7 +72,7 @@ def _section(table: dict[str, Any], shape: type[S], prefix: str, whole: type[Str
     return shape(**values)
 
 
-def parse(text: str, shape: type[S]) -> S:
+def parse[S: Struct](text: str, shape: type[S]) -> S:
     """Raise ValueError, or UnicodeError for UTF-16 that has passed for UTF-8."""
     if "\0" in text:
         raise UnicodeError

@@ -64,7 +64,7 @@ class ChildCommands:
         else:
             threading.Thread(target=self._wait, args=(command, self._process), daemon=True).start()
 
-    def _wait(self, command: ChildCommand, process: "subprocess.Popen[bytes]") -> None:
+    def _wait(self, command: ChildCommand, process: subprocess.Popen[bytes]) -> None:
         complaint = process.communicate()[1].decode(errors="replace").strip()
         if process.returncode not in (0, 1) or command == RUN:
             log.info("ran a command", command=command[0], exit=process.returncode, stderr=complaint[-300:])

@@ -90,7 +90,7 @@ class Verdicts:
             if entry.outcome.findings:
                 scanner.learn({folder.log: entry})
             session = scanner.assess(folder, live) if lost else scanner.assessor.assess(folder, entry, live)
-        except (OSError, DshwatchError):
+        except OSError, DshwatchError:
             raise
         except Exception as error:  # nothing is told or queued, and the other logs are still judged
             log.error("cannot judge a log", path=folder.log, error=own_failure(error))

@@ -49,7 +49,7 @@ class Line:
         self._type = ""
 
     @classmethod
-    def new(cls, kind: str, data: Json, reason: str, **envelope: Any) -> "Line":
+    def new(cls, kind: str, data: Json, reason: str, **envelope: Any) -> Line:
         """A row to insert. Renumbering gives it its seq and time."""
         line = cls(b"")
         line._row = {"type": kind, "seq": None, "time": None, "data": data, **envelope}
@@ -57,11 +57,11 @@ class Line:
         return line
 
     @classmethod
-    def of(cls, row: Json, number: int = -1) -> "Line":
+    def of(cls, row: Json, number: int = -1) -> Line:
         return cls(jsontext.dumps(row) + b"\n", number)
 
     @classmethod
-    def loss(cls, what: str) -> "Line":
+    def loss(cls, what: str) -> Line:
         line = cls(b"")
         line.action, line.reason = "lose", what
         return line
@@ -72,7 +72,7 @@ class Line:
         if self._row is None:
             try:
                 value = jsontext.loads(self.raw) if b"{" in self.raw else None
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 value = None
             self._row = value if type(value) is dict else {}
         return self._row
@@ -136,7 +136,7 @@ class Line:
     def gone(self) -> bool:
         return self.action in ("remove", "shelve", "lose")
 
-    def mark(self, action: str, reason: str) -> "Line":
+    def mark(self, action: str, reason: str) -> Line:
         if self.action != "insert" or action == "remove":
             self.action, self.reason = action, reason
         return self

@@ -141,6 +141,6 @@ def parse_header(line: bytes) -> dict[str, Any]:
     """The members of a header line, or none if it is not one."""
     try:
         header = jsontext.loads(line.removeprefix(codecs.BOM_UTF8))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return header if type(header) is dict and "seq" not in header else {}

@@ -118,7 +118,7 @@ class InstalledHarness:
                 self._index.put(_SHELF, {f"trouble {self._identity}": (self._trouble, time.time())})
         return self._abilities
 
-    def _ask(self, samples: "Sequence[Sample]") -> "Answer":
+    def _ask(self, samples: Sequence[Sample]) -> Answer:
         from dshwatch.harness import inventory, probe
 
         answer = probe.ask(self._program or "", self._settings.state, samples)
@@ -139,7 +139,7 @@ class InstalledHarness:
             return True
         return known.format >= version if (known := self._learn_abilities()) else None
 
-    def refusals(self, samples: "Sequence[Sample]") -> dict[str, str]:
+    def refusals(self, samples: Sequence[Sample]) -> dict[str, str]:
         """By path, the harness's error or "", for each sample in a format that it reads. One start.
 
         A harness that cannot be asked anything has no say. One that gives up on these samples raises.
@@ -158,7 +158,7 @@ class InstalledHarness:
         pairs = zip(distinct, answer.refusals, strict=True)
         return {sample.path: refusal for sample, refusal in pairs if sample.format <= answer.format}
 
-    def migrate(self, sample: "Sample", target: Path) -> bool:
+    def migrate(self, sample: Sample, target: Path) -> bool:
         """Write to `target` what the harness's migration makes of an old log, if it can."""
         from msgspec.structs import replace
 
@@ -166,7 +166,7 @@ class InstalledHarness:
             self.refusals([replace(sample, migrated=str(target))])
         return target.exists()
 
-    def saw_running(self, processes: "Sequence[Process]") -> None:
+    def saw_running(self, processes: Sequence[Process]) -> None:
         seen = self._index.get(_SHELF, "running", str) or ""
         newest = max([seen, *(version_beside(process.program) for process in processes)], key=release_order)
         if newest != seen:

@@ -67,7 +67,7 @@ def _scratch(state: Path) -> Iterator[tuple[Path, dict[str, str]]]:
 @contextlib.contextmanager
 def _running(
     words: list[str], folder: Path, environment: dict[str, str]
-) -> Iterator["subprocess.Popen[bytes]"]:
+) -> Iterator[subprocess.Popen[bytes]]:
     """It ends when its stdin closes, so it cannot outlive us. Its output goes to files in `folder`."""
     with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as errors:
         process = children.start(

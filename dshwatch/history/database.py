@@ -67,7 +67,7 @@ class Database:
             return self._open().execute(statement, values).fetchall()
         except OSError as error:
             raise DatabaseError(f"{self.path} cannot be used: {error.strerror}") from error
-        except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+        except sqlite3.ProgrammingError, sqlite3.IntegrityError:
             raise
         except sqlite3.Error as error:
             name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")  # without one, text is undecodable

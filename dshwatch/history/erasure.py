@@ -61,7 +61,7 @@ class Erasure:
             document["tables"] = {
                 name: _without(one, self._session) for name, one in document["tables"].items()
             }
-        except (RefusedError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except RefusedError, ValueError, LookupError, TypeError, AttributeError, RecursionError:
             return None
         import zstandard
 

@@ -29,7 +29,7 @@ class Timeline:
         """False if the file is no longer the one that was read so far."""
         try:
             file = self._path.open("rb")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return not self._read_to
         with file:
             file.seek(self._read_to - len(self._last_line))

@@ -24,7 +24,7 @@ def read_document(data: bytes) -> Document | None:
     """None unless it is evident what the file is meant to hold."""
     try:
         return Document(jsontext.loads(data), data, [])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     try:
         text = data.decode(encoding := json.detect_encoding(data), "surrogateescape").lstrip("\ufeff")
@@ -32,7 +32,7 @@ def read_document(data: bytes) -> Document | None:
         rest = text[end:].strip(" \t\r\n")
         clean = (text[:end] + "\n" if rest else text).encode()
         value = jsontext.loads(clean)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     if _MORE_CONTENT.search(rest) and rest != text[:end].strip():
         return None

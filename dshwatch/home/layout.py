@@ -118,7 +118,7 @@ def is_same_folder(one: str | Path, other: str | Path) -> bool:
     """Also through a symlink, or on a file system that ignores case."""
     try:
         return one == other or os.path.samefile(one, other)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 
@@ -145,7 +145,7 @@ def is_compressed(path: str) -> bool:
 def _entries(path: str, listing: Listing) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(path))  # which closes it
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         pass
     except OSError as error:
         listing.unreadable[path] = error.strerror or "cannot be read"

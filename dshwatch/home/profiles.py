@@ -113,7 +113,7 @@ def read_config_file(path: Path) -> bytes | None:
     try:
         with open_regular(path) as file:
             data = file.read(MAX_CONFIG + 1)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     if len(data) > MAX_CONFIG:
         raise ValueError("it is larger than 1 MiB")
@@ -201,7 +201,7 @@ def _manifest_member(folder: Path, section: str, member: str) -> Any:
     try:
         document = read_document(read_config_file(folder / MANIFEST_NAME) or b"{}")
         return document and document.value["dsh"][section][member]
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
 
 

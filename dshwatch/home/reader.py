@@ -69,7 +69,7 @@ class LogReader:
         with open_regular(self.path) as file:
             yield from self.read_on(file, singly)
 
-    def read_on(self, file: BinaryIO, singly: bool = False) -> Generator[Batch | Mishap, None, None]:
+    def read_on(self, file: BinaryIO, singly: bool = False) -> Generator[Batch | Mishap]:
         """From where the last read ended. Close the generator before the file."""
         self.stamp = Stamp.of(os.fstat(file.fileno()))
         size = self.stamp.size

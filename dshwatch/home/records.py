@@ -55,5 +55,5 @@ def facts_of(home: Home, session_id: str) -> RecordFacts | None:
         return None
     try:
         return jsontext.load_as(read_stamped(path)[0], _Document).record
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return None

@@ -69,7 +69,7 @@ class Queue:
     def _decode(self, number: int, state: State, body: bytes) -> Job:
         try:
             job: Job = jsontext.load_as(body, AnyJob)  # type: ignore[arg-type]  # a union is no `type`
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return Unknown(id=number, state=state)
         job.id, job.state = number, state
         if job.target not in WHOLE_TARGETS:
@@ -134,7 +134,7 @@ class Queue:
         """Reading does not create the queue, so it works where nothing can be written."""
         try:
             os.stat(self._path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         with self._transaction("DEFERRED") as db:
             return self._select(db, "state = 'pending'" if pending_only else "1")

@@ -34,7 +34,7 @@ _FLAG_NAMES = {"force": "forcing it", "as-new": "restoring it as a new session"}
 def _local(iso: str | None) -> datetime | None:
     try:
         return datetime.fromisoformat(iso).astimezone() if iso else None
-    except (ValueError, OSError, OverflowError):  # Windows has no local time near 1970
+    except ValueError, OSError, OverflowError:  # Windows has no local time near 1970
         return None
 
 

@@ -202,23 +202,23 @@ class System(ABC):
         return False
 
     @abstractmethod
-    def runs_as_user(self, process: "psutil.Process", folder: Path | None) -> bool:
+    def runs_as_user(self, process: psutil.Process, folder: Path | None) -> bool:
         """Whether it runs as this user, or as the owner of `folder`."""
 
     @abstractmethod
     def find_program(self, name: str) -> str | None: ...
 
     @abstractmethod
-    def start(self, words: Sequence[str], options: dict[str, Any]) -> "Popen[Any]": ...
+    def start(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]: ...
 
-    def start_dependent(self, words: Sequence[str], options: dict[str, Any]) -> "Popen[Any]":
+    def start_dependent(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
         """Start a program that is stopped with this service. Service managers stop a whole process group."""
         import subprocess
 
         return subprocess.Popen(words, **options)
 
     @abstractmethod
-    def stop(self, process: "Popen[Any]", grace: float) -> None: ...
+    def stop(self, process: Popen[Any], grace: float) -> None: ...
 
     @abstractmethod
     def on_stop_request(self, handler: Callable[[], None]) -> None: ...
@@ -245,10 +245,10 @@ class System(ABC):
 
     # The desktop
 
-    def desktop(self) -> "Desktop":
+    def desktop(self) -> Desktop:
         raise NoDesktop("dshwatch cannot show notifications on this system")
 
-    def autostart(self, service: "Service") -> "Autostart":
+    def autostart(self, service: Service) -> Autostart:
         raise RefusedError(
             "dshwatch has no service for this system: have it start `dshwatch daemon` at login"
         )

@@ -16,12 +16,12 @@ def find_program(name: str) -> str | None:
     return found and os.path.abspath(found)
 
 
-def start(words: Sequence[str | os.PathLike[str]], **options: Any) -> "Popen[Any]":
+def start(words: Sequence[str | os.PathLike[str]], **options: Any) -> Popen[Any]:
     """As `Popen`, in a process group of its own and with no console window."""
     return platform.current.start([os.fspath(word) for word in words], options)
 
 
-def stop(process: "Popen[Any]", grace: float = 2) -> None:
+def stop(process: Popen[Any], grace: float = 2) -> None:
     """End what `start` started, with its descendants. If they can be asked to, they get `grace` seconds."""
     if process.returncode is None:
         platform.current.stop(process, grace)

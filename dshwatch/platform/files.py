@@ -186,7 +186,7 @@ class Stamp(Struct, frozen=True, array_like=True, gc=False):
     """0 on Windows, where stat's `ctime` is the time of creation."""
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> Stamp:
         """Not for the stat of a `DirEntry`, which on Windows lacks the inode and may be out of date."""
         if platform.current.has_change_time:
             return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -116,7 +116,7 @@ class Posix(System):
                 paths = [file.path for file in psutil.Process(pid).open_files()]
             except psutil.NoSuchProcess:
                 continue
-            except (psutil.AccessDenied, OSError):
+            except psutil.AccessDenied, OSError:
                 complete = False
                 continue
             for path in paths:
@@ -137,7 +137,7 @@ class Posix(System):
 
         return flocks.hold(None if as_harness else roots[0], folders)
 
-    def runs_as_user(self, process: "psutil.Process", folder: Path | None) -> bool:
+    def runs_as_user(self, process: psutil.Process, folder: Path | None) -> bool:
         owners = {os.getuid()}
         with contextlib.suppress(OSError):
             owners |= {folder.stat().st_uid} if folder else set()
@@ -149,12 +149,12 @@ class Posix(System):
         places = [name] if os.sep in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
         return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), None)
 
-    def start(self, words: Sequence[str], options: dict[str, Any]) -> "Popen[Any]":
+    def start(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
         import subprocess
 
         return subprocess.Popen(words, start_new_session=True, **options)
 
-    def stop(self, process: "Popen[Any]", grace: float) -> None:
+    def stop(self, process: Popen[Any], grace: float) -> None:
         import signal
         import subprocess
 

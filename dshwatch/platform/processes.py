@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from dshwatch import platform
 from dshwatch.platform.base import Running
@@ -14,7 +14,6 @@ from dshwatch.platform.base import Running
 if TYPE_CHECKING:
     import psutil
 
-T = TypeVar("T")
 _YOUNG_SECONDS, _START_SECONDS = 5, 0.05
 
 
@@ -24,7 +23,7 @@ class Inspected:
     def __init__(self, running: Running) -> None:
         self.pid, self.program, self.words = running
 
-    def _ask(self, question: "Callable[[psutil.Process], T]") -> T | None:
+    def _ask[T](self, question: Callable[[psutil.Process], T]) -> T | None:
         import psutil
 
         with contextlib.suppress(psutil.Error, OSError):

@@ -80,7 +80,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
         """Whether mending it may take something from outside the log."""
         return self.content_gone or self.hides_session
 
-    def brief(self) -> "Finding":
+    def brief(self) -> Finding:
         """A copy that is small enough to keep."""
         return structs.replace(self, seqs=self.seqs[:50], rows=self.rows[:50])
 

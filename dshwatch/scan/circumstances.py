@@ -24,7 +24,7 @@ class Circumstances:
         self._folders: dict[str, bool] = {}
 
     @functools.cached_property
-    def _copies(self) -> "Copies":
+    def _copies(self) -> Copies:
         from dshwatch.history.copies import Copies
 
         return Copies(self._settings)

@@ -218,7 +218,7 @@ class LossDetector:
             both = [one for one in versions if one.copy_id in (known.copy, loss.copy)]
             with contextlib.suppress(RefusedError), contextlib.ExitStack() as stack:
                 paths = [stack.enter_context(self._mirror.extracted(one)) for one in both]
-                return not all(map(witnesses.lacks_messages, paths, reversed(paths)))
+                return not all(map(witnesses.lacks_messages, paths, reversed(paths), strict=True))
         return not (loss.events == known.left and 0 < known.updated_at < loss.updated_at)
 
     def _record(self, log: _Log, loss: Loss, evidence: Stamp) -> None:

@@ -45,7 +45,7 @@ class Prospects:
         self.deferred = False
 
     @functools.cached_property
-    def outside(self) -> "Outside":
+    def outside(self) -> Outside:
         from dshwatch.scan.outside import Outside
 
         return Outside(self._settings, self._listing, self._harness)

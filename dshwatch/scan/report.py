@@ -36,7 +36,7 @@ class Check(Struct, rename="camel"):
     @classmethod
     def of(
         cls, finding: Finding, severity: Severity, remark: str = "", path: str = "", fix: Iterable[str] = ()
-    ) -> "Check":
+    ) -> Check:
         explanation = finding.problem.explanation
         details = "; ".join(filter(None, (finding.detail, remark)))
         return cls(

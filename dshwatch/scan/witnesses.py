@@ -42,7 +42,7 @@ def occurrence(line: bytes) -> _Row | None:
     """What stays of a row when another tool edits or renumbers it."""
     try:
         return _decode_row(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         with contextlib.suppress(ValueError, RecursionError):
             return msgspec.convert(jsontext.loads(line), _Row)
     return None

@@ -33,7 +33,7 @@ def _declared(profiles: list[Profile], enabled: bool) -> list[object]:
 class Presets:
     """Those that the web and desktop apps offer. The other profiles do not mind a session's preset."""
 
-    def __init__(self, scanner: "Scanner") -> None:
+    def __init__(self, scanner: Scanner) -> None:
         self._scanner, root = scanner, scanner.home.root
         profiles = read_profiles(root)
         self._hosts = [one for one in profiles if one.plugins("agent-presets") or one.unfamiliar]
@@ -91,7 +91,7 @@ class Presets:
         return _RENAMED.get(name) or str(next(iter(self.declared), SHIPPED_PRESETS[0]))
 
 
-def missing_presets(scanner: "Scanner", outcomes: Iterable[Outcome]) -> dict[str, str]:
+def missing_presets(scanner: Scanner, outcomes: Iterable[Outcome]) -> dict[str, str]:
     """By the id of each session whose preset is gone, one that could take its place."""
     if not (with_preset := [outcome for outcome in outcomes if outcome.preset and outcome.id]):
         return {}

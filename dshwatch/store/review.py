@@ -33,7 +33,7 @@ class Review(Struct):
         return Store(worst(self.checks), self.checks)
 
 
-def _header_checks(scanner: "Scanner", spare: set[str]) -> list[Check]:
+def _header_checks(scanner: Scanner, spare: set[str]) -> list[Check]:
     """Faults of single logs that show in the list of all sessions. The log's own repair clears them."""
     checks = []
     for folder in scanner.listing.folders.values():
@@ -47,10 +47,10 @@ def _header_checks(scanner: "Scanner", spare: set[str]) -> list[Check]:
     return checks
 
 
-def _workspace_checks(scanner: "Scanner") -> list[Check]:
+def _workspace_checks(scanner: Scanner) -> list[Check]:
     try:
         data, _ = read_stamped(path := scanner.home.workspaces)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):  # the last is a check of access
+    except FileNotFoundError, NotADirectoryError, PermissionError:  # the last is a check of access
         return []
     except OSError as error:
         return [store_check(Code.NOT_CHECKED, "warning", scanner.home.workspaces, explain(error))]
@@ -62,7 +62,7 @@ def _workspace_checks(scanner: "Scanner") -> list[Check]:
     )
 
 
-def review_store(scanner: "Scanner", convert: bool = False, keep: str = "") -> Review:
+def review_store(scanner: Scanner, convert: bool = False, keep: str = "") -> Review:
     """Of the logs that the scanner has no entry for, it reads only copies and subagents of those that it has.
 
     `convert` and `keep` are what the user has chosen for the store's repair.

@@ -22,7 +22,7 @@ class Sidebar:
         self._tables: Json = document["tables"]
 
     @classmethod
-    def of(cls, data: bytes) -> "Sidebar | None":
+    def of(cls, data: bytes) -> Sidebar | None:
         verdict = judge(data)
         return cls(verdict.mended) if verdict.mended and verdict.familiar else None
 

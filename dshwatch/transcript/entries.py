@@ -37,7 +37,7 @@ class Part(Struct, array_like=True, gc=False):
         try:
             named = as_object(jsontext.loads(self.text.encode(errors="backslashreplace")))
             return [(name, as_text(value)) for name, value in named.items()] or [("", self.text)]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return [("", self.text)]
 
 

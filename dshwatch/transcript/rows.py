@@ -48,7 +48,7 @@ _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 def _row(raw: bytes) -> Row | None:
     try:
         envelope = _decode_envelope(raw)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return _unusual_row(raw)
     if envelope.seq0 is None:
         return Row(raw, envelope.type, envelope.seq, 1)

@@ -129,7 +129,7 @@ def _values(part: Part) -> Iterator[str]:
     yield part.name
     try:
         pending = [jsontext.loads(part.text.encode(errors="backslashreplace"))]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pending = [part.text]
     for value in pending:
         if isinstance(value, dict | list):
@@ -151,7 +151,7 @@ def _texts(raw: bytes) -> Iterator[str]:
             if as_object(message.get("source")).get("form") not in _STANDING_CONTEXT:
                 for part in parts_of(message.get("content")):
                     yield from _values(part)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return  # a garbled row holds no text
 
 

@@ -36,7 +36,7 @@ def escapes_lone_surrogate(arguments: Any) -> bool:
     try:
         parsed = jsontext.loads(arguments.encode(errors="replace"))
         return type(parsed) is dict and has_lone_surrogate(parsed)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

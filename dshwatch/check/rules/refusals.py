@@ -46,7 +46,7 @@ class _Unsent(Struct, gc=False):
 def _is_bad_call(block: Row) -> bool:
     try:
         arguments = jsontext.loads(block.arguments.encode(errors="replace") or b"{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return True
     return type(arguments) is not dict or "\\u0000" in block.arguments or not _TOOL_NAME.fullmatch(block.name)
 

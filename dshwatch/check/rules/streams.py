@@ -158,7 +158,7 @@ class ChunkRows(Rules):
                 break
             try:
                 row = decode(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = None
             if type(row) not in classes or row.seq != seq:
                 break

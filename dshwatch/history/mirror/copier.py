@@ -68,7 +68,7 @@ class Copier:
         version = next((one for one in versions if one.place == place and one.state == "current"), None)
         try:
             file = files.open_regular(self._mirror.log_of(place))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return Result.MISSING if version else Result.COPIED
         with file:
             stamp = Stamp.of(os.fstat(file.fileno()))

@@ -65,7 +65,7 @@ class Name(Struct):
     log: str
 
     @classmethod
-    def of(cls, file: str) -> "Name | None":
+    def of(cls, file: str) -> Name | None:
         if not (found := _NAME.fullmatch(file)):
             return None
         return cls(file, found[1], found[2], (found[3], int(found[4])) if found[3] else None, found[5])

@@ -214,7 +214,7 @@ class Mirror:
         try:
             with self.extracted(version) as path:
                 one = check_file(path)
-        except (RefusedError, OSError):
+        except RefusedError, OSError:
             return None
         updated = one.updated_at or version.stamp.modified // 1_000_000
         summary = Summary(one.format, one.events, one.title, one.cwd, one.parent, one.subagent, updated)

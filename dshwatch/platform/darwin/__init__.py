@@ -42,12 +42,12 @@ class Darwin(Posix):
     def is_system_program(self, program: str) -> bool:
         return program.startswith(("/System/", "/usr/libexec/", "/usr/sbin/"))
 
-    def desktop(self) -> "Desktop":
+    def desktop(self) -> Desktop:
         from dshwatch.platform.darwin.desktop import NotificationCenter
 
         return NotificationCenter()
 
-    def autostart(self, service: "Service") -> "Autostart":
+    def autostart(self, service: Service) -> Autostart:
         from dshwatch.platform.darwin.autostart import LaunchAgent
 
         return LaunchAgent(service)

@@ -114,12 +114,12 @@ class Linux(Posix):
                     program = ""
                 yield Running(pid, program, line.rstrip("\0").split("\0"))
 
-    def desktop(self) -> "Desktop":
+    def desktop(self) -> Desktop:
         from dshwatch.platform.linux.desktop import FreeDesktop
 
         return FreeDesktop()
 
-    def autostart(self, service: "Service") -> "Autostart":
+    def autostart(self, service: Service) -> Autostart:
         from dshwatch.platform.linux.autostart import UserUnit
 
         return UserUnit(service)

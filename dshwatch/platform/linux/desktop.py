@@ -81,7 +81,7 @@ class FreeDesktop(Desktop):
             if self._router:
                 try:
                     return self._router.send_and_get_reply(message, timeout=timeout)
-                except (ConnectionError, RouterClosed):  # the user has logged out and in again
+                except ConnectionError, RouterClosed:  # the user has logged out and in again
                     self._disconnect()
             return self._connect(timeout).send_and_get_reply(message, timeout=timeout)
 

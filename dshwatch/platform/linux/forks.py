@@ -7,11 +7,10 @@ import select
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO, NoReturn, TypeVar
+from typing import BinaryIO, NoReturn
 
 assert sys.platform != "win32"
 
-T = TypeVar("T")
 _OPEN_FILES = "/proc/self/fd"
 _TICKET = 2
 """Bytes that number a task. All tickets must fit in a pipe, which holds at least 4,096 bytes."""
@@ -25,7 +24,9 @@ def _close_all_but(*kept: int) -> None:
                 os.close(descriptor)
 
 
-def _serve(tasks: Sequence[Callable[[], T]], start: Callable[[], None], tickets: int, out: int) -> NoReturn:
+def _serve[T](
+    tasks: Sequence[Callable[[], T]], start: Callable[[], None], tickets: int, out: int
+) -> NoReturn:
     status = 1
     try:
         _close_all_but(tickets, out)
@@ -42,7 +43,7 @@ def _serve(tasks: Sequence[Callable[[], T]], start: Callable[[], None], tickets:
         os._exit(status)
 
 
-def run(tasks: Sequence[Callable[[], T]], workers: int, start: Callable[[], None]) -> Iterator[T]:
+def run[T](tasks: Sequence[Callable[[], T]], workers: int, start: Callable[[], None]) -> Iterator[T]:
     """Results in any order. Raises what a task raises, or ChildProcessError if a worker dies."""
     tickets, issuing = os.pipe()
     with open(issuing, "wb") as issuer:
@@ -62,7 +63,7 @@ def run(tasks: Sequence[Callable[[], T]], workers: int, start: Callable[[], None
             for descriptor, _ in poller.poll():
                 try:
                     result, error = pickle.load(pipes[descriptor][0])
-                except (EOFError, pickle.UnpicklingError):
+                except EOFError, pickle.UnpicklingError:
                     poller.unregister(descriptor)
                     running -= 1
                     continue

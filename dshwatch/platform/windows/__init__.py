@@ -127,7 +127,7 @@ class Windows(System):
     def is_system_program(self, program: str) -> bool:
         return program.lower().startswith(os.environ.get("SYSTEMROOT", "C:\\Windows").lower() + os.sep)
 
-    def runs_as_user(self, process: "psutil.Process", folder: Path | None) -> bool:
+    def runs_as_user(self, process: psutil.Process, folder: Path | None) -> bool:
         import psutil
 
         try:
@@ -147,12 +147,12 @@ class Windows(System):
         folders = [""] if os.path.dirname(name) else [one.strip('"') for one in os.get_exec_path() if one]
         return next(filter(os.path.isfile, (os.path.join(at, one) for at in folders for one in names)), None)
 
-    def start(self, words: Sequence[str], options: dict[str, Any]) -> "Popen[Any]":
+    def start(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
         from dshwatch.platform.windows import children
 
         return children.start(words, options, self.find_program(words[0]))
 
-    def start_dependent(self, words: Sequence[str], options: dict[str, Any]) -> "Popen[Any]":
+    def start_dependent(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
         import subprocess
 
         from dshwatch.platform.windows import children
@@ -161,7 +161,7 @@ class Windows(System):
         children.end_with_us(process.pid)
         return process
 
-    def stop(self, process: "Popen[Any]", grace: float) -> None:
+    def stop(self, process: Popen[Any], grace: float) -> None:
         from dshwatch.platform.windows import children
 
         children.stop(process)
@@ -190,12 +190,12 @@ class Windows(System):
     def reader_left(self, error: OSError) -> bool:
         return super().reader_left(error) or (error.errno == errno.EINVAL and console.is_broken(sys.stdout))
 
-    def desktop(self) -> "Desktop":
+    def desktop(self) -> Desktop:
         from dshwatch.platform.windows.desktop import NotificationArea
 
         return NotificationArea()
 
-    def autostart(self, service: "Service") -> "Autostart":
+    def autostart(self, service: Service) -> Autostart:
         from dshwatch.platform.windows.autostart import RunKey
 
         return RunKey(service)

@@ -16,7 +16,7 @@ _KILL_ON_CLOSE, _DESCENDANTS_ARE_FREE, _EXTENDED_LIMITS = 0x2000, 0x1000, 9
 _SET_QUOTA_AND_TERMINATE = 0x101
 
 
-def start(words: Sequence[str], options: dict[str, Any], program: str | None) -> "subprocess.Popen[Any]":
+def start(words: Sequence[str], options: dict[str, Any], program: str | None) -> subprocess.Popen[Any]:
     flags = (
         subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW | options.pop("creationflags", 0)
     )
@@ -28,7 +28,7 @@ def start(words: Sequence[str], options: dict[str, Any], program: str | None) ->
     return subprocess.Popen(f'"{interpreter}" /d /s /c "{line}"', creationflags=flags, **options)
 
 
-def stop(process: "subprocess.Popen[Any]") -> None:
+def stop(process: subprocess.Popen[Any]) -> None:
     import psutil
 
     descendants = []

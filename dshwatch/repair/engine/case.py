@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from msgspec import Struct, field
 
@@ -13,8 +13,6 @@ from dshwatch.formats.traits import TRAITS, Traits
 from dshwatch.problems.findings import Finding
 from dshwatch.repair.engine.hints import Hints
 from dshwatch.repair.engine.losses import Loss
-
-T = TypeVar("T")
 
 _OF_A_REPLY = ("assistant/", "tool/", *RUNS)
 
@@ -44,15 +42,15 @@ class Case(Struct):
     def traits(self) -> Traits:
         return TRAITS[self.version]
 
-    def ahead(self, look: Callable[[Iterator[Line], "Case"], T]) -> T:
+    def ahead[T](self, look: Callable[[Iterator[Line], Case], T]) -> T:
         """What `look` learns from a reading of its own. It is done once, however often a repair replays."""
         return self._once(look, self._seen)
 
-    def survey(self, look: Callable[[Iterator[Line], "Case"], T]) -> T:
+    def survey[T](self, look: Callable[[Iterator[Line], Case], T]) -> T:
         """Like `ahead`, for what does not depend on the flagged rows, and so serves other repairs too."""
         return self._once(look, self.surveys)
 
-    def _once(self, look: Callable[[Iterator[Line], "Case"], T], known: dict[object, Any]) -> T:
+    def _once[T](self, look: Callable[[Iterator[Line], Case], T], known: dict[object, Any]) -> T:
         if look not in known:
             known[look] = look(self.source(), self)
         return cast(T, known[look])

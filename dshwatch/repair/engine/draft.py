@@ -50,7 +50,7 @@ class Draft:
     """`source` with one more repair applied, and renumbered if that `moves` rows."""
 
     def __init__(
-        self, source: "Source | Draft", mend: Mend, case: Case, moves: bool, edited: bool = False
+        self, source: Source | Draft, mend: Mend, case: Case, moves: bool, edited: bool = False
     ) -> None:
         self._source, self._mend, self._case, self._moves = source, mend, case, moves
         self.edited = edited

@@ -41,7 +41,7 @@ class Needs(Struct, frozen=True):
     name: str | None = None
     """The id of a prompt that was queued, or of a call that was made."""
 
-    def or_else(self, later: "Needs") -> "Needs":
+    def or_else(self, later: Needs) -> Needs:
         return Needs(self.place or later.place, self.name or later.name)
 
 
@@ -50,7 +50,7 @@ class Standpoint(Struct, frozen=True):
     queued: tuple[str, ...] | None = None
     calls: tuple[str, ...] | None = None
 
-    def after(self, earlier: "Standpoint") -> "Standpoint":
+    def after(self, earlier: Standpoint) -> Standpoint:
         own = {key: value for key, value in structs.asdict(self).items() if value is not None}
         return structs.replace(earlier, **own)
 

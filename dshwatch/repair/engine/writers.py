@@ -79,7 +79,7 @@ class Piece(Struct, eq=False):
     """If it is contested, a hash of its bytes."""
     queues_prompt: bool = False
     needs: Needs = field(default_factory=Needs)
-    parent: "Piece | None" = None
+    parent: Piece | None = None
     standpoint: Standpoint = field(default_factory=Standpoint)
     # These three count from the root, once it has its parent.
     turns: int = 0
@@ -90,7 +90,7 @@ class Piece(Struct, eq=False):
     def weight(self) -> tuple[int, int, int]:
         return self.turns, self.work, self.first
 
-    def path(self) -> list["Piece"]:
+    def path(self) -> list[Piece]:
         pieces = [self]
         while parent := pieces[-1].parent:
             pieces.append(parent)

@@ -16,7 +16,7 @@ def _descends_from(runner, pid):
         while pid > 1 and pid != runner:
             with open(f"/proc/{pid}/stat", "rb") as file:
                 pid = int(file.read().rpartition(b")")[2].split()[1])
-    except (OSError, IndexError):
+    except OSError, IndexError:
         return False
     return pid == runner
 
