@@ -5,6 +5,9 @@
 
 The first run builds what it needs in the user's cache folder, and installs nothing in the system. It needs
 Debian 12 or later on x86-64 with apt's package lists, and micromamba.
+
+Its Python is the release before ours, for want of a Windows build of ours, so it runs a copy of the checkout
+in which older.py has respelt the lazy imports.
 """
 
 import fcntl
@@ -18,10 +21,13 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from older import copy_for_older_python
+
+PYTHON_VERSION = "3.14"
 CHECKOUT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dshwatch-wine").resolve()
-TOOLS, DEBIAN, PREFIX, PYTHON, PACKAGES = (
-    CACHE / name for name in ("tools", "debian", "prefix", "python", "packages")
+TOOLS, DEBIAN, PREFIX, PYTHON, PACKAGES, SOURCE = (
+    CACHE / name for name in ("tools", "debian", "prefix", "python", "packages", "source")
 )
 LIBRARIES = DEBIAN / "usr/lib/x86_64-linux-gnu"
 BUILT_IN = LIBRARIES / "wine/x86_64-windows"
@@ -103,7 +109,7 @@ def build_python():
     with tempfile.TemporaryDirectory(dir=CACHE) as downloads:
         source = ("--override-channels", "--channel", "conda-forge", "--platform", "win-64")
         create = ("micromamba", "create", "--quiet", "--yes", "--root-prefix", downloads, "--prefix", PYTHON)
-        run(*create, *source, "python=3.11", env=os.environ | {"CONDA_PKGS_DIRS": downloads})
+        run(*create, *source, f"python={PYTHON_VERSION}", env=os.environ | {"CONDA_PKGS_DIRS": downloads})
     shutil.rmtree(PYTHON / "lib", ignore_errors=True)  # Wine would take it for Lib
     (PYTHON / "Lib/site-packages").mkdir(exist_ok=True)
     (PYTHON / "Lib/site-packages/dshwatch.pth").write_text("P:\\packages\nS:\\\n")
@@ -111,8 +117,8 @@ def build_python():
 
 def build_packages():
     """uv resolves as Windows would, which also proves that no dependency of another system is needed."""
-    target = ("--python-platform", "windows", "--python-version", "3.11", "--target", PACKAGES)
-    uv = (TOOLS / "bin/uv", "pip", "install", "--quiet", "--python", TOOLS / "bin/python")
+    target = ("--python-platform", "windows", "--python-version", PYTHON_VERSION, "--target", PACKAGES)
+    uv = (TOOLS / "bin/uv", "pip", "install", "--quiet", "--no-config", "--python", TOOLS / "bin/python")
     run(*uv, *target, *REQUIREMENTS)
 
 
@@ -122,8 +128,8 @@ def build():
         (TOOLS, build_tools, []),
         (DEBIAN, build_debian, []),
         (PREFIX, build_prefix, []),
-        (PYTHON, build_python, []),
-        (PACKAGES, build_packages, REQUIREMENTS),
+        (PYTHON, build_python, [PYTHON_VERSION]),
+        (PACKAGES, build_packages, [PYTHON_VERSION, *REQUIREMENTS]),
     ):
         digest = hashlib.sha256(repr((CACHE, inspect.getsource(recipe), inputs)).encode()).hexdigest()
         if not (done := folder / f".built-{digest[:16]}").exists():
@@ -138,14 +144,16 @@ def main(arguments):
     with (CACHE / "lock").open("w") as lock, tempfile.TemporaryFile() as output:
         fcntl.flock(lock, fcntl.LOCK_EX)  # one run at a time: they share the drive S: and the registry
         build()
+        shutil.rmtree(SOURCE, ignore_errors=True)
+        copy_for_older_python(CHECKOUT, SOURCE)
         (PREFIX / "dosdevices/s:").unlink(missing_ok=True)
-        (PREFIX / "dosdevices/s:").symlink_to(CHECKOUT)
+        (PREFIX / "dosdevices/s:").symlink_to(SOURCE)
         # Wine can give Linux a wrong exit code for a program with threads, but gives cmd the right one.
         command = [WINE, "cmd", "/c", "P:\\python\\python.exe", *arguments]
         try:
             # The output goes to a file, since Node cannot use a Linux pipe that it inherits.
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            return subprocess.run(command, env=ENVIRONMENT, cwd=CHECKOUT, **streams).returncode
+            return subprocess.run(command, env=ENVIRONMENT, cwd=SOURCE, **streams).returncode
         finally:
             subprocess.run([SERVER, "--kill"], env=ENVIRONMENT, stderr=subprocess.DEVNULL)
             output.seek(0)

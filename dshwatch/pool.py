@@ -5,6 +5,8 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
+lazy import multiprocessing
+lazy from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
 from dshwatch import platform
 from dshwatch.errors import DshwatchError
@@ -26,9 +28,6 @@ def _start_worker() -> None:
 
 
 def _spawned[T](tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
-    import multiprocessing
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
-
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
         yield from (done.result() for done in as_completed(list(map(pool.submit, tasks))))

@@ -4,7 +4,6 @@ import atexit
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -16,9 +15,8 @@ from dshwatch.home.layout import Home
 from dshwatch.home.roots import find_roots
 from dshwatch.platform import files, folders, shell
 from dshwatch.state import state_folder
-
-if TYPE_CHECKING:
-    from dshwatch.platform.autostart import Autostart
+lazy from dshwatch.home.discovery import find_homes
+lazy from dshwatch.platform.autostart import Autostart, Service
 
 _DEFAULT_HOME = "~/.dsh"
 
@@ -62,8 +60,6 @@ class Settings(Struct, frozen=True):
 
     def service(self) -> Autostart:
         """This home's daemon as a service of the system, whether or not it is installed."""
-        from dshwatch.platform.autostart import Service
-
         return platform.current.autostart(Service(self.state.name, self.state))
 
     def remedy(self, error: PermissionError) -> str:
@@ -121,8 +117,6 @@ def _as_typed(path: str) -> str:
 
 
 def _found_home(config_file: Path) -> str:
-    from dshwatch.home.discovery import find_homes
-
     homes = find_homes(folders.state())
     if len(homes) > 1:
         error = UsageError(f"found {len(homes)} harness homes. Name one, or set `home` in {config_file}")

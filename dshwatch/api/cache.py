@@ -1,7 +1,6 @@
 """Surveys the projection cache, and asks for its clean-up."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,9 +8,7 @@ from dshwatch.cache.survey import Survey, survey_home
 from dshwatch.config import CacheConfig
 from dshwatch.errors import UsageError
 from dshwatch.settings import Settings
-
-if TYPE_CHECKING:
-    from dshwatch.jobs.intents import Job
+lazy from dshwatch.jobs.intents import Job, Reclaim
 
 
 def _options(settings: Settings, given: Mapping[str, object] | None) -> CacheConfig:
@@ -34,6 +31,4 @@ def survey(settings: Settings, options: Mapping[str, object] | None = None) -> S
 
 
 def reclaim(settings: Settings, options: Mapping[str, object] | None = None) -> list[Job]:
-    from dshwatch.jobs.intents import Reclaim
-
     return [Reclaim(cache=_options(settings, options))]

@@ -4,7 +4,6 @@ import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -23,10 +22,10 @@ from dshwatch.store.presets import missing_presets
 from dshwatch.store.review import review_store
 from dshwatch.store.workspaces import archived_ids
 from dshwatch.text import iso_time, local_time, plural
-
-if TYPE_CHECKING:
-    from dshwatch.history.copies import Copies
-    from dshwatch.jobs.choice import Opened
+lazy from dshwatch.history.copies import Copies
+lazy from dshwatch.jobs.choice import Opened, for_deleted
+lazy from dshwatch.logs.follow import check_file
+lazy from dshwatch.scratch import scratch_folder
 
 
 class Diagnosis:
@@ -69,8 +68,6 @@ class Diagnosis:
 
     @functools.cached_property
     def _copies(self) -> Copies:
-        from dshwatch.history.copies import Copies
-
         return Copies(self.settings)
 
     def _as_session(self, gone: Deleted, dismissed: bool) -> Session:
@@ -216,16 +213,11 @@ class Diagnosis:
         return str(opened[1])
 
     def _best_copy(self, session_id: str, scratch: Path) -> Opened | None:
-        from dshwatch.jobs.choice import for_deleted
-
         loss = self.scanner.detector.losses.all().get(session_id)
         return for_deleted(self._copies, session_id, loss, scratch)
 
     def _in_backups(self, session_id: str) -> Session | None:
         """A deleted session that the mirror lacks, of which a checkpoint or a backup is left."""
-        from dshwatch.logs.follow import check_file
-        from dshwatch.scratch import scratch_folder
-
         if not self.settings.state.is_dir():
             return None
         with scratch_folder(self.settings.state) as scratch:

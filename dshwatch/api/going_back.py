@@ -24,13 +24,13 @@ from dshwatch.jobs.intents import GoingBack, Job, Reclaim, Restore, RestoreAll, 
 from dshwatch.scan.scanner import Progress, Scanner
 from dshwatch.scratch import scratch_folder
 from dshwatch.settings import Settings
+lazy from dshwatch.jobs.executor import rehearse
+lazy from dshwatch.jobs.kinds.restore_all import missing_files
 
 
 def _with_consent(settings: Settings, jobs: list[GoingBack]) -> list[Job]:
     """Record what each forced job would discard now, which is all that the user agrees to."""
     if forced := [job for job in jobs if job.force]:
-        from dshwatch.jobs.executor import rehearse
-
         trials: list[Job] = [structs.replace(job, seen=UNSEEN) for job in forced]
         for job, (_, work, _) in zip(forced, rehearse(settings, trials), strict=True):
             job.seen = work.discards
@@ -162,8 +162,6 @@ def restore_all(
     settings: Settings, force: bool = False, as_new: bool = False, progress: Progress | None = None
 ) -> list[Job]:
     """One job for all that was deleted, and one for each session that was cut, to which the options apply."""
-    from dshwatch.jobs.kinds.restore_all import missing_files
-
     settings.require_known()
     home = _Restorable(settings)
     home.scanner.refresh(None, progress)

@@ -11,6 +11,8 @@ from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Session
 from dshwatch.scan.scanner import Progress
 from dshwatch.text import iso_time
+lazy from dshwatch.scratch import scratch_folder
+lazy from dshwatch.transcript import search as searching
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -41,15 +43,12 @@ def _in_project(sessions: list[Session], project: str) -> list[Session]:
 def _containing(
     diagnosis: Diagnosis, sessions: list[Session], text: str, progress: Progress | None
 ) -> list[Session]:
-    from dshwatch.scratch import scratch_folder
-    from dshwatch.transcript.search import comparable, search
-
-    wanted = comparable(text)
-    titled = {session.path for session in sessions if wanted in comparable(session.title or "")}
+    wanted = searching.comparable(text)
+    titled = {session.path for session in sessions if wanted in searching.comparable(session.title or "")}
     rest = [session for session in sessions if session.path not in titled]
     with scratch_folder(diagnosis.settings.state) as scratch:
         logs = {diagnosis.log_of(session, scratch / str(at)): session for at, session in enumerate(rest)}
-        found = search({path: session.bytes for path, session in logs.items()}, text, progress)
+        found = searching.search({path: session.bytes for path, session in logs.items()}, text, progress)
     paths = titled | {logs[path].path for path in found}
     return [session for session in sessions if session.path in paths]
 

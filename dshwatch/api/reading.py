@@ -14,6 +14,7 @@ from dshwatch.scan.report import SEVERITIES, Check, Session
 from dshwatch.scratch import scratch_folder
 from dshwatch.text import local_time, plural
 from dshwatch.transcript.export import Export, Format
+lazy from dshwatch.transcript.outline import Outliner
 
 _SESSIONS_IN_DETAIL, _PLACES_PER_PROBLEM, _SEQS_LISTED = 5, 2, 10
 _RELEASE = re.compile(r"\d+(\.\d+){1,3}(-?(rc|alpha|beta)\.?\d+)?")
@@ -100,8 +101,6 @@ def _on_check(check: Check, variants: list[str]) -> Iterator[str]:
 
 
 def _on_session(diagnosis: Diagnosis, session: Session, heading: str) -> Iterator[str]:
-    from dshwatch.transcript.outline import Outliner
-
     traits = {"live": session.live, "a subagent": session.subagent, "with a parent": session.parent}
     about = [
         session.severity,

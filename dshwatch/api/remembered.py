@@ -8,6 +8,7 @@ from dshwatch.errors import UsageError
 from dshwatch.history.copies import Copies
 from dshwatch.home.layout import Listing, walk
 from dshwatch.settings import Settings
+lazy from dshwatch.api.diagnosis import Diagnosis
 
 
 def match_id(wanted: str, ids: Iterable[str]) -> str | None:
@@ -28,8 +29,6 @@ def session_named(
         return name
     if found := match_id(name, [*ids, *copies.mirror.missing(listing)]):
         return found
-    from dshwatch.api.diagnosis import Diagnosis
-
     settings = copies.mirror.settings
     try:
         (session,) = Diagnosis(settings).find([name], loosely)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -12,9 +12,10 @@ from dshwatch.jobs.intents import Job
 from dshwatch.jobs.queue import Queue
 from dshwatch.scan.scanner import Progress
 from dshwatch.settings import Settings
-
-if TYPE_CHECKING:
-    from dshwatch.api.requests import Request
+lazy from dshwatch.api.requests import Request
+lazy from dshwatch.home.guard import Guard
+lazy from dshwatch.jobs import executor
+lazy from dshwatch.jobs.executor import rehearse
 
 _POLL_SECONDS = 0.5
 
@@ -39,8 +40,6 @@ class Preview(Struct):
 
 
 def preview(settings: Settings, jobs: list[Job], progress: Progress | None = None) -> Iterator[Preview]:
-    from dshwatch.jobs.executor import rehearse
-
     for job, work, refused in rehearse(settings, jobs, progress):
         files = [
             FileChange(str(one.path), "remove" if one.content is None else "write") for one in work.changes
@@ -91,8 +90,6 @@ def run(
 
     Beside a running harness it raises HarnessRunningError, unless it is to `wait_for_harness`.
     """
-    from dshwatch.home.guard import Guard
-    from dshwatch.jobs import executor
 
     def other_run() -> None:
         waiting("another dshwatch is running jobs")

@@ -18,6 +18,9 @@ from dshwatch.index import LOGS, Index
 from dshwatch.platform.files import stamp_of
 from dshwatch.pool import map_files
 from dshwatch.settings import Settings
+lazy from dshwatch.history.mirror import Mirror
+lazy from dshwatch.logs.compare import header_of
+lazy from dshwatch.scan.entries import Entry
 
 _MISSING_SINCE = "orphans"
 _RECORD_NAME = re.compile(r"[A-Za-z0-9_-]+\.json")
@@ -204,10 +207,6 @@ class Surveyor:
 
 def _ids_elsewhere(settings: Settings, listing: Listing, index: Index) -> set[str]:
     """Of logs in another session's folder or another profile's root, and of what the mirror can restore."""
-    from dshwatch.history.mirror import Mirror
-    from dshwatch.logs.compare import header_of
-    from dshwatch.scan.entries import Entry
-
     known, ids = index.load(LOGS, Entry), set(Mirror(settings).missing(listing))
     for root in store_settings(settings.home).other_roots:
         ids |= present_ids(walk(root))

@@ -11,6 +11,8 @@ from dshwatch.cli.output import emit, progress_bar, say, warn
 from dshwatch.errors import UsageError
 from dshwatch.settings import Settings
 from dshwatch.text import local_time, plural, printable, size
+lazy from dshwatch.api import checkpoints, forgetting
+lazy from dshwatch.api.diagnosis import Diagnosis
 
 
 def _agreed(question: str) -> bool:
@@ -21,9 +23,6 @@ def _agreed(question: str) -> bool:
 
 
 def checkpoint(settings: Settings, args: Namespace) -> int:
-    from dshwatch.api import checkpoints
-    from dshwatch.api.diagnosis import Diagnosis
-
     require_some_or_all(args)
     with progress_bar() as progress:
         diagnosis = Diagnosis(settings, progress)
@@ -96,8 +95,6 @@ def dismiss(settings: Settings, args: Namespace) -> int:
 
 
 def forget(settings: Settings, args: Namespace) -> int:
-    from dshwatch.api import forgetting
-
     held = forgetting.held_of(settings, args.id)
     end = "The session itself stays." if held.in_home else "It can then never be restored."
     question = (

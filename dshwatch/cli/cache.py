@@ -7,6 +7,7 @@ from dshwatch.cache.survey import Survey
 from dshwatch.cli.output import emit, invocation, say, suggest
 from dshwatch.settings import Settings
 from dshwatch.text import plural, size
+lazy from dshwatch.cli.jobs import submit
 
 
 def _describe(settings: Settings, found: Survey) -> None:
@@ -49,6 +50,4 @@ def survey(settings: Settings, args: Namespace) -> int:
 
 
 def reclaim(settings: Settings, args: Namespace) -> int:
-    from dshwatch.cli.jobs import submit
-
     return submit(settings, args, cache.reclaim(settings, vars(args)))

@@ -8,6 +8,7 @@ from dshwatch.errors import HarnessRunningError, UsageError
 from dshwatch.jobs.intents import Job
 from dshwatch.settings import Settings
 from dshwatch.text import plural
+lazy from dshwatch.cli.dry_run import show
 
 _LISTED = 10
 """Jobs that went well and get a line each, unless --verbose."""
@@ -68,8 +69,6 @@ def _run(settings: Settings, args: Namespace, only: set[int] | None, wait: bool 
 
 def submit(settings: Settings, args: Namespace, jobs: list[Job]) -> int:
     if args.dry_run:
-        from dshwatch.cli.dry_run import show
-
         return show(settings, args, jobs)
     running.enqueue(settings, jobs)
     if args.now and jobs:

@@ -14,6 +14,7 @@ from dshwatch.cli.output import warn
 from dshwatch.errors import DshwatchError, Terminated, explain, own_failure
 from dshwatch.platform import terminal
 from dshwatch.text import printable
+lazy from dshwatch.settings import load_settings
 
 
 def _terminate(number: int, frame: object) -> NoReturn:
@@ -22,8 +23,6 @@ def _terminate(number: int, frame: object) -> NoReturn:
 
 
 def _dispatch(args: Namespace) -> int:
-    from dshwatch.settings import load_settings
-
     settings = load_settings(
         config_file=args.config,
         home=args.home,

@@ -8,6 +8,7 @@ from dshwatch.cli.jobs import require_some_or_all, submit
 from dshwatch.cli.output import home_flags, progress_bar, warn
 from dshwatch.settings import Settings
 from dshwatch.text import plural
+lazy from dshwatch.api import hiding
 
 
 def _carry_out(settings: Settings, args: Namespace, request: requests.Request) -> int:
@@ -52,8 +53,6 @@ def salvage(settings: Settings, args: Namespace) -> int:
 
 
 def hide(settings: Settings, args: Namespace) -> int:
-    from dshwatch.api import hiding
-
     with progress_bar() as progress:
         request = hiding.hide(Diagnosis(settings, progress), args.id, args.seqs, args.from_turn)
     return _carry_out(settings, args, request)

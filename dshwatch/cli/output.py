@@ -7,14 +7,13 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import json
 
 from dshwatch import jsontext
 from dshwatch.platform import shell, terminal
 from dshwatch.text import printable, width
-
-if TYPE_CHECKING:
-    from dshwatch.api.actions import Action
+lazy from dshwatch.api.actions import Action
 
 _COLOURS = {
     "healthy": 32,
@@ -102,8 +101,6 @@ def warn(text: str) -> None:
 def emit(value: Any) -> None:
     text = jsontext.for_display(value)
     if not text.isascii() and not terminal.reader_expects_utf8():
-        import json
-
         text = json.dumps(json.loads(text), separators=(",", ":"))
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode() + b"\n")

@@ -4,6 +4,8 @@ import argparse
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
+lazy import time
+lazy from datetime import date, datetime, timedelta
 
 from dshwatch import __version__
 from dshwatch.cli.output import columns
@@ -45,9 +47,6 @@ def _duration(text: str) -> float:
 
 def _moment(text: str) -> float:
     """In seconds since the epoch."""
-    import time
-    from datetime import date, datetime, timedelta
-
     days_ago = {"today": 0, "yesterday": 1}.get(text.lower())
     try:
         if days_ago is not None:

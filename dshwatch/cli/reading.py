@@ -14,6 +14,7 @@ from dshwatch.platform import files
 from dshwatch.settings import Settings
 from dshwatch.text import plural
 from dshwatch.transcript.export import SUFFIXES, Format
+lazy from dshwatch.panel.server import IDLE_SECONDS, serve
 
 
 def _write(settings: Settings, output: str | None, parts: Iterable[str]) -> None:
@@ -62,8 +63,6 @@ def report(settings: Settings, args: Namespace) -> int:
 
 
 def panel(settings: Settings, args: Namespace) -> int:
-    from dshwatch.panel.server import IDLE_SECONDS, serve
-
     def announce(address: str) -> None:
         print(address, flush=True)
         warn(

@@ -11,6 +11,7 @@ from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Report, Session, health_line
 from dshwatch.settings import Settings
 from dshwatch.text import clip, local_time, plural, printable, project_name, width
+lazy from dshwatch.api.verify import verify
 
 _DESCRIBED, _NAMED = 3, 8
 """How many problems get their explanation and some sessions, and how many more a line."""
@@ -80,8 +81,6 @@ def scan(settings: Settings, args: Namespace) -> int:
         diagnosis.require_home()
         report = diagnosis.report()
     if args.verify:
-        from dshwatch.api.verify import verify
-
         with progress_bar("Asking the harness") as progress:
             verify(diagnosis, report, progress)
     if args.json:

@@ -4,28 +4,27 @@ import json
 from argparse import Namespace
 from importlib import resources
 
+lazy import shtab
+
 from dshwatch.cli import parser
 from dshwatch.errors import UsageError
 from dshwatch.settings import Settings
+lazy from dshwatch.cli.demo import demo
+lazy from dshwatch.cli.output import say
+lazy from dshwatch.cli.scan import scan
+lazy from dshwatch.daemon.main import run
 
 
 def first_look(settings: Settings, args: Namespace) -> int:
     """What `dshwatch` alone does."""
-    from dshwatch.cli.output import say
-    from dshwatch.cli.scan import scan
-
     if settings.home_was_named or settings.home.root.is_dir() or settings.state.is_dir():
         return scan(settings, args)
-    from dshwatch.cli.demo import demo
-
     say("No DeepSeek Harness sessions were found here, so this is `dshwatch demo`.")
     say("If yours lie in an unusual place, name it with --home.")
     return demo(settings, args)
 
 
 def daemon(settings: Settings, args: Namespace) -> int:
-    from dshwatch.daemon.main import run
-
     run(settings)
     return 0
 
@@ -53,7 +52,5 @@ def mcp(settings: Settings, args: Namespace) -> int:
 
 
 def completion(settings: Settings, args: Namespace) -> int:
-    import shtab
-
     print(shtab.complete(parser.build(), args.shell))
     return 0

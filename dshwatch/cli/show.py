@@ -13,6 +13,7 @@ from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Check, Session
 from dshwatch.settings import Settings
 from dshwatch.text import clip, local_time, plural, size
+lazy from dshwatch.api.hiding import suspects
 
 _SEQS_SHOWN = 8
 
@@ -34,8 +35,6 @@ def _explain(check: Check, session: Session) -> None:
 
 
 def _list_suspects(session: Session, check: Check) -> None:
-    from dshwatch.api.hiding import suspects
-
     say()
     say(
         "These messages may be the cause, by number, the likeliest first:"

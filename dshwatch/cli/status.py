@@ -10,6 +10,7 @@ from dshwatch.api.status import Status, status
 from dshwatch.cli.output import LABEL, emit, invocation, offer, progress_bar, say, suggest
 from dshwatch.settings import Settings
 from dshwatch.text import plural, size
+lazy from dshwatch.home.discovery import other_homes
 
 
 def _say_mirror(found: Status, args: Namespace) -> None:
@@ -32,8 +33,6 @@ def _render(found: Status, settings: Settings, args: Namespace) -> None:
     say(found.health)
     say(found.home, label="home", wrap=False)
     if not settings.home_was_named:
-        from dshwatch.home.discovery import other_homes
-
         for other in other_homes(settings.home.root):
             say(f"there is another, for --home: {other}", LABEL, wrap=False)
     problems = store_problems(found.store)

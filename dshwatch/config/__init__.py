@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from dshwatch.errors import UsageError, explain
+lazy from dshwatch.config.parsing import parse
 
 Positive = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
@@ -67,8 +68,6 @@ def read_config(path: Path, required: bool) -> Config:
     try:
         if not required and not path.exists():
             return Config()
-        from dshwatch.config.parsing import parse
-
         return parse(path.read_text("utf-8-sig"), Config)
     except OSError as error:
         raise UsageError(explain(error)) from error

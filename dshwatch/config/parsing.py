@@ -6,14 +6,13 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
+lazy from msgspec import inspect
 
 _WINDOWS_PATH = re.compile(r'(?m)^[^#\'\n]*?"((?:[A-Za-z]:|~|\.\.?|%\w+%)\\(?!\\)[^"\n]*)"')
 """With single backslashes, in double quotes. TOML refuses most, and reads a tab into "D:\\temp"."""
 
 
 def _expected(annotation: Any) -> str:
-    from msgspec import inspect
-
     kind = inspect.type_info(annotation)
     match kind.types[0] if isinstance(kind, inspect.UnionType) else kind:
         case inspect.LiteralType(values=_):

@@ -14,6 +14,7 @@ from dshwatch.platform.files import stamp_of
 from dshwatch.scan.report import partial_mark
 from dshwatch.scan.scanner import Scanner
 from dshwatch.text import size
+lazy from dshwatch.jobs.kinds.reclaim import DAEMON_GRACE
 
 _SHARE_OF_TIME = 0.005
 
@@ -76,8 +77,6 @@ class CacheWatch:
         if not whole and not self._children.expects(SURVEY):
             self._children.request(SURVEY)
         if survey.reclaimable_bytes >= self._config.threshold_bytes:
-            from dshwatch.jobs.kinds.reclaim import DAEMON_GRACE
-
             ours = self._survey(started, DAEMON_GRACE) if survey.orphans else survey
             worthwhile = ours.reclaimable_bytes >= self._config.threshold_bytes
             if whole and worthwhile:

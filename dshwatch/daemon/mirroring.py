@@ -19,6 +19,8 @@ from dshwatch.platform.files import Stamp, stamp_of
 from dshwatch.scan.entries import Entry
 from dshwatch.scan.scanner import Scanner
 from dshwatch.state import remember_home
+lazy from dshwatch.store import sidebar
+lazy from dshwatch.store.workspaces import is_sound
 
 Task = Callable[[], object]
 
@@ -43,8 +45,6 @@ class _Relay:
         return entry.outcome.content_gone
 
     def lists_more(self, earlier: bytes, later: bytes) -> bool:
-        from dshwatch.store import sidebar
-
         return sidebar.lists_more(earlier, later)
 
     def log_changed_silently(self, log: str) -> None:
@@ -124,8 +124,6 @@ class Mirroring:
             self._tasks.put(self._keep_workspaces)
 
     def _keep_workspaces(self) -> None:
-        from dshwatch.store.workspaces import is_sound
-
         with contextlib.suppress(OSError):
             if is_sound(data := read_stamped(self._scanner.home.workspaces)[0]):
                 self._keeper.set_workspaces(data)

@@ -3,13 +3,13 @@
 import os
 import time
 
+lazy import sdnotify  # installed only on Linux
+
 
 class Systemd:
     def __init__(self) -> None:
         self._notifier = None
         if os.environ.get("NOTIFY_SOCKET"):
-            import sdnotify  # installed only on Linux
-
             self._notifier = sdnotify.SystemdNotifier()
             if self._notifier.socket:
                 self._notifier.socket.setblocking(False)  # a listener that has stalled must not stall us

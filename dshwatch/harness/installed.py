@@ -6,9 +6,9 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
+lazy from msgspec.structs import replace
 
 from dshwatch.errors import DshwatchError
 from dshwatch.formats.traits import NEWEST_FORMAT
@@ -18,10 +18,9 @@ from dshwatch.problems.catalogue import REFERENCE_RELEASE
 from dshwatch.problems.findings import Outcome, Unknown
 from dshwatch.problems.variants import Variant
 from dshwatch.settings import Settings
-
-if TYPE_CHECKING:
-    from dshwatch.harness.probe import Answer, Sample
-    from dshwatch.home.processes import Process
+lazy from dshwatch.harness import inventory, probe
+lazy from dshwatch.harness.probe import Answer, Sample, ask_version
+lazy from dshwatch.home.processes import Process
 
 _SHELF = "harness"
 _ASK_AGAIN_SECONDS = 3600
@@ -64,8 +63,6 @@ class InstalledHarness:
         if not (version := self._recent(key := f"program {self._identity}")):
             if not self._can_ask():
                 return None
-            from dshwatch.harness.probe import ask_version
-
             try:
                 version = ask_version(self._program, self._settings.state)
             except DshwatchError as error:
@@ -119,8 +116,6 @@ class InstalledHarness:
         return self._abilities
 
     def _ask(self, samples: Sequence[Sample]) -> Answer:
-        from dshwatch.harness import inventory, probe
-
         answer = probe.ask(self._program or "", self._settings.state, samples)
         accepts = known.accepts if (known := self._remembered()) else {}
         self._abilities = _Abilities(
@@ -160,8 +155,6 @@ class InstalledHarness:
 
     def migrate(self, sample: Sample, target: Path) -> bool:
         """Write to `target` what the harness's migration makes of an old log, if it can."""
-        from msgspec.structs import replace
-
         with contextlib.suppress(DshwatchError):
             self.refusals([replace(sample, migrated=str(target))])
         return target.exists()
@@ -196,8 +189,6 @@ class InstalledHarness:
         wanted = {path: questions for path, outcome in asked.items() if (questions := _questions(outcome))}
         if not wanted or self.why_no_say() or not self._abilities:
             return
-        from dshwatch.harness.probe import Sample
-
         accepts = self._abilities.accepts
         keys = {path: _own_key(path, logs[path]) for path in wanted}
         unjudged = [

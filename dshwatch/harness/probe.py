@@ -18,6 +18,9 @@ from dshwatch.platform import children
 from dshwatch.platform.files import blocks, create_private, open_regular, private_folder
 from dshwatch.scratch import scratch_folder
 from dshwatch.text import clip
+lazy from dshwatch.formats.rows import parse_header
+lazy from dshwatch.home.frames import compressor
+lazy from dshwatch.logs.read import batches
 
 _BOOT_SECONDS = 60
 _BYTES_PER_SECOND = 100_000
@@ -111,10 +114,6 @@ def _copy(sample: Sample, cwd: str | None, target: Path) -> None:
         if is_compressed(sample.path) and not foreign:
             file.writelines(blocks(source))
             return
-        from dshwatch.formats.rows import parse_header
-        from dshwatch.home.frames import compressor
-        from dshwatch.logs.read import batches
-
         compress = compressor().compress
         for number, batch in enumerate(batches(sample.path)):
             text = batch.text

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from msgspec import Struct, field
+lazy import zstandard
 
 from dshwatch.errors import RefusedError, UsageError
 from dshwatch.history import audit, manifest
@@ -19,6 +20,7 @@ from dshwatch.home.layout import Home
 from dshwatch.platform import files
 from dshwatch.platform.files import Stamp, open_regular, private_folder, stamp_of
 from dshwatch.settings import Settings
+lazy from dshwatch.platform import children
 
 _SHELVES = ("backups", "quarantine")
 _ID = re.compile(r"([0-9]{8}-[0-9]{6})-([0-9a-f]{6})")
@@ -156,8 +158,6 @@ class Backups:
 
     def remove_partial(self) -> None:
         """What a dshwatch that was killed had begun to copy, or to delete."""
-        from dshwatch.platform import children
-
         for shelf in _SHELVES:
             for folder in (self._state / shelf).glob(".partial-*"):
                 pid = folder.name.split("-")[1]
@@ -167,8 +167,6 @@ class Backups:
     @staticmethod
     def save(path: Path, folder: Path, number: int) -> Saved:
         """Copy a file as it is now, and read the copy back. Records and other JSON are compressed."""
-        import zstandard
-
         if path.is_symlink():
             return Saved(str(path), link=os.readlink(path))
         packed = path.suffix == ".json"
@@ -228,15 +226,11 @@ class Backups:
 
 
 def _open(stored: Path, saved: Saved) -> BinaryIO:
-    import zstandard
-
     file = open_regular(stored)
     return cast(BinaryIO, zstandard.ZstdDecompressor().stream_reader(file)) if saved.packed else file
 
 
 def _verify(stored: Path, saved: Saved) -> None:
-    import zstandard
-
     with contextlib.suppress(FileNotFoundError, zstandard.ZstdError), _open(stored, saved) as file:
         if files.fingerprint(file)[0] == saved.sha256:
             return

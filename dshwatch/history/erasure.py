@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from msgspec import structs
+lazy import zstandard
 
 from dshwatch import jsontext
 from dshwatch.errors import RefusedError
@@ -63,8 +64,6 @@ class Erasure:
             }
         except RefusedError, ValueError, LookupError, TypeError, AttributeError, RecursionError:
             return None
-        import zstandard
-
         kept = jsontext.stringify(document)
         digest = hashlib.sha256(kept).hexdigest()
         stored = f"{digest[:16]}.json.zst"

@@ -9,6 +9,8 @@ from msgspec import Struct
 from dshwatch import jsontext
 from dshwatch.home import known_homes
 from dshwatch.platform import files
+lazy from dshwatch.home import processes
+lazy from dshwatch.home.programs import Kind
 
 _REMEMBERED = "found-homes.json"
 
@@ -36,9 +38,6 @@ def other_homes(root: Path) -> list[str]:
 
 
 def _in_use(user: str, state: Path) -> list[str]:
-    from dshwatch.home import processes
-    from dshwatch.home.programs import Kind
-
     found = [one for one in processes.running() if one.kind is not Kind.SUSPECT and one.user_folder == user]
     # Under our own state lie the scratch homes in which the installed harness is asked.
     return [home for process in found for home in process.homes if not Path(home).is_relative_to(state)]

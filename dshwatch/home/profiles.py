@@ -11,8 +11,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+lazy import copy
 
 from msgspec import Struct, field
+lazy import yaml
 
 from dshwatch.home.documents import read_document
 from dshwatch.platform.files import open_regular
@@ -128,7 +130,6 @@ def _bare(data: bytes) -> bytes:
 def _parse(data: bytes) -> list[Row]:
     if _bare(data) in (b"", b"[]"):  # as the harness creates it, which spares importing yaml
         return []
-    import yaml
 
     class Loader(yaml.BaseLoader):
         """Every scalar is text, because the harness does not read `no` or a date as YAML 1.1 would."""
@@ -152,8 +153,6 @@ class _Composer:
         self._by_id: dict[str, Row] = {}
 
     def _insert(self, rows: list[Any], into: list[Row]) -> None:
-        import copy
-
         into += (rows := copy.deepcopy(rows))
         self._by_id |= {row["id"]: row for row, _ in _flatten(rows) if type(row.get("id")) is str}
 

@@ -4,10 +4,12 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
+lazy from concurrent.futures import ThreadPoolExecutor
 
 from dshwatch.home.frames import Frames, Text
 from dshwatch.home.reader import Batch, LogReader
 from dshwatch.platform.files import open_regular
+lazy from dshwatch.formats.lines import Line
 
 
 def batches(path: str, name: str | None = None, singly: bool = False) -> Iterator[Batch]:
@@ -22,8 +24,6 @@ def _all_frames(path: str, start: int, end: int) -> bool:
 
 def reads_cleanly(path: str) -> bool:
     """Whether every byte of a compressed log decodes, and every checksum holds. Each half has a thread."""
-    from concurrent.futures import ThreadPoolExecutor
-
     with open_regular(path) as file:
         size = os.fstat(file.fileno()).st_size
         middle = Frames(file, size).next_good_frame(size // 2)
@@ -38,7 +38,6 @@ def raw_lines(path: str, name: str | None = None) -> Iterator[bytes]:
 
 def source_of(path: str, by_frame: bool = False) -> Callable[[], Iterator[Any]]:
     """The lines of a log, for repairs. With `by_frame`, each knows the one frame that it came from."""
-    from dshwatch.formats.lines import Line
 
     def read() -> Iterator[Line]:
         number = 0

@@ -6,17 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
+lazy import subprocess
+lazy from subprocess import Popen
+
+lazy import psutil
 
 from dshwatch.errors import DshwatchError, RefusedError
-
-if TYPE_CHECKING:
-    from subprocess import Popen
-
-    import psutil
-
-    from dshwatch.platform.autostart import Autostart, Service
-    from dshwatch.platform.notices import Desktop
+lazy from dshwatch.platform.autostart import Autostart, Service
+lazy from dshwatch.platform.notices import Desktop
 
 LOCK_NAME = "session.lock"
 UNKNOWN_PID = 0
@@ -127,14 +125,10 @@ class System(ABC):
 
     def sign_lock(self, descriptor: int) -> None:
         """Leave in a locked file what `lock_holder` needs."""
-        import psutil
-
         os.ftruncate(descriptor, 0)
         os.write(descriptor, f"{os.getpid()} {psutil.Process().create_time()}".encode())
 
     def lock_holder(self, path: Path) -> int | None:
-        import psutil
-
         with contextlib.suppress(OSError, ValueError, psutil.Error):
             pid, started = path.read_bytes().split()
             # The start time tells the holder from a later process that was given its pid.
@@ -173,21 +167,15 @@ class System(ABC):
         return os.cpu_count() or 1
 
     def pids(self) -> set[int]:
-        import psutil
-
         return set(psutil.pids())
 
     def is_running(self, pid: int) -> bool:
-        import psutil
-
         try:
             return pid > 0 and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
         except psutil.Error as error:
             return isinstance(error, psutil.AccessDenied)
 
     def running(self, pids: Iterable[int]) -> Iterator[Running]:
-        import psutil
-
         for pid in pids:
             program, words = "", []
             with contextlib.suppress(psutil.Error, OSError):
@@ -213,8 +201,6 @@ class System(ABC):
 
     def start_dependent(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
         """Start a program that is stopped with this service. Service managers stop a whole process group."""
-        import subprocess
-
         return subprocess.Popen(words, **options)
 
     @abstractmethod

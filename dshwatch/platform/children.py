@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from subprocess import Popen
 
 from dshwatch import platform
-
-if TYPE_CHECKING:
-    from subprocess import Popen
 
 
 def find_program(name: str) -> str | None:

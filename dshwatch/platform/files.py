@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
+lazy import shutil
 
 from msgspec import Struct
 
@@ -80,8 +81,6 @@ def remove_folder(path: Path) -> None:
 
 def remove_tree(path: Path, ignore_errors: bool = False) -> None:
     """Remove a folder of ours with all that is in it, if it is there. No link is followed."""
-    import shutil
-
     shutil.rmtree(path, ignore_errors=True)
     # What is left is read-only or held, on Windows, or else gives its error now.
     with contextlib.suppress(OSError if ignore_errors else FileNotFoundError):
@@ -112,8 +111,6 @@ def nearest_folder(path: Path) -> Path:
 
 def free_bytes(path: Path) -> int:
     """On the disk that holds `path`, or would."""
-    import shutil
-
     return shutil.disk_usage(nearest_folder(path)).free
 
 

@@ -8,6 +8,7 @@ import resource
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+lazy import subprocess
 
 from dshwatch import platform
 from dshwatch.platform import files
@@ -82,8 +83,6 @@ class _Keepers(contextlib.ExitStack):
     _lifeline: int | None = None
 
     def hand_over(self, descriptors: list[int]) -> None:
-        import subprocess
-
         if self._lifeline is None:
             self._shells: list[subprocess.Popen[bytes]] = []
             self._lifeline, ours = os.pipe()

@@ -8,16 +8,19 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import fcntl
+lazy import shlex
+lazy import signal
+lazy import subprocess
+lazy from subprocess import Popen
+
+lazy import psutil
 
 from dshwatch.platform.base import LOCK_NAME, LockView, System
+lazy from dshwatch.platform import flocks
 
 assert sys.platform != "win32"
-
-if TYPE_CHECKING:
-    from subprocess import Popen
-
-    import psutil
 
 
 class InodeView(LockView):
@@ -102,14 +105,10 @@ class Posix(System):
         return environment.get("XDG_CONFIG_HOME") or os.path.join(user_folder, ".config")
 
     def lock_file(self, descriptor: int) -> None:
-        import fcntl
-
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def view_locks(self, roots: Sequence[str], harness_pids: Sequence[int]) -> LockView:
         """A harness keeps a session's lock file open exactly as long as it holds the lock."""
-        import psutil
-
         table, complete = {}, True
         for pid in harness_pids:
             try:
@@ -126,15 +125,11 @@ class Posix(System):
         return InodeView(lambda: table, complete)
 
     def find_held(self, roots: Sequence[str], folders: Iterable[str]) -> str | None:
-        from dshwatch.platform import flocks
-
         return flocks.find_held(roots[0], folders)
 
     def hold_sessions(
         self, roots: Sequence[str], folders: Sequence[str], as_harness: bool = False
     ) -> AbstractContextManager[None]:
-        from dshwatch.platform import flocks
-
         return flocks.hold(None if as_harness else roots[0], folders)
 
     def runs_as_user(self, process: psutil.Process, folder: Path | None) -> bool:
@@ -150,14 +145,9 @@ class Posix(System):
         return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), None)
 
     def start(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
-        import subprocess
-
         return subprocess.Popen(words, start_new_session=True, **options)
 
     def stop(self, process: Popen[Any], grace: float) -> None:
-        import signal
-        import subprocess
-
         # macOS answers EPERM for a group in which only zombies are left.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             if grace:
@@ -167,12 +157,8 @@ class Posix(System):
             os.killpg(process.pid, signal.SIGKILL)
 
     def on_stop_request(self, handler: Callable[[], None]) -> None:
-        import signal
-
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: handler())
 
     def join_command(self, words: Sequence[str]) -> str:
-        import shlex
-
         return shlex.join(words)

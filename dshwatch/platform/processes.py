@@ -6,13 +6,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import psutil
 
 from dshwatch import platform
 from dshwatch.platform.base import Running
-
-if TYPE_CHECKING:
-    import psutil
 
 _YOUNG_SECONDS, _START_SECONDS = 5, 0.05
 
@@ -24,8 +22,6 @@ class Inspected:
         self.pid, self.program, self.words = running
 
     def _ask[T](self, question: Callable[[psutil.Process], T]) -> T | None:
-        import psutil
-
         with contextlib.suppress(psutil.Error, OSError):
             return question(psutil.Process(self.pid))
         return None

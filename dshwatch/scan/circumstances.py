@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from dshwatch.harness.installed import InstalledHarness
 from dshwatch.history.losses import Loss
@@ -13,9 +12,7 @@ from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.scan.report import Check, Session, command_on
 from dshwatch.settings import Settings
 from dshwatch.text import iso_time, local_time, plural
-
-if TYPE_CHECKING:
-    from dshwatch.history.copies import Copies
+lazy from dshwatch.history.copies import Copies, earlier_files
 
 
 class Circumstances:
@@ -25,8 +22,6 @@ class Circumstances:
 
     @functools.cached_property
     def _copies(self) -> Copies:
-        from dshwatch.history.copies import Copies
-
         return Copies(self._settings)
 
     def _exists(self, folder: str) -> bool:
@@ -65,8 +60,6 @@ class Circumstances:
         finding = Finding(Code.EVENTS_LOST, f"{what} by {local_time(loss.time)}")
         if session.broken:
             return Check.of(finding, "warning")
-        from dshwatch.history.copies import earlier_files
-
         kept = any(
             copy.id == loss.copy or (copy.time <= loss.time and copy.size > session.bytes)
             for copy in self._copies.of(folder.id)

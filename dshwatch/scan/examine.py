@@ -8,6 +8,8 @@ from dshwatch.logs.follow import Follower
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.scan.entries import Entry
+lazy from dshwatch.logs.read import source_of
+lazy from dshwatch.repair.engine.planner import guess, plan
 
 
 def unplanned(follower: Follower) -> Entry:
@@ -16,8 +18,6 @@ def unplanned(follower: Follower) -> Entry:
     brief = structs.replace(outcome, findings=[finding.brief() for finding in outcome.findings])
     entry = Entry(follower.reader.stamp, brief, committed=follower.events_before_last_append)
     if faults := outcome.faults:
-        from dshwatch.repair.engine.planner import guess
-
         entry.guessed, (entry.steps, entry.obstacle) = True, guess(faults)
     return entry
 
@@ -25,9 +25,6 @@ def unplanned(follower: Follower) -> Entry:
 def planned(follower: Follower) -> Entry:
     entry, path = unplanned(follower), follower.reader.path
     if entry.guessed:
-        from dshwatch.logs.read import source_of
-        from dshwatch.repair.engine.planner import plan
-
         session_id = entry.outcome.id or session_of(path)
         result = plan(source_of(path), follower.outcome(), session_id)
         entry.guessed, entry.steps, entry.obstacle = False, result.steps, result.obstacle

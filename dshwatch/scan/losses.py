@@ -19,6 +19,7 @@ from dshwatch.problems.findings import Outcome
 from dshwatch.scan import witnesses
 from dshwatch.scan.entries import Entry
 from dshwatch.settings import Settings
+lazy from dshwatch.logs.follow import Follower, check_file
 
 _UNCOUNTED = (Code.NOT_CHECKED, Code.FORMAT_TOO_NEW, Code.DSHWATCH_FAILED)
 """The check stopped early, so its count of events says nothing."""
@@ -144,8 +145,6 @@ class LossDetector:
         return found
 
     def _since_version(self, log: _Log, version: Version) -> tuple[Loss, Stamp] | None:
-        from dshwatch.logs.follow import Follower
-
         if any(loss.copy == version.copy_id for loss in self.losses.of(log.session)):
             return None
         write = own_writes.last(self._settings.state, log.path)
@@ -175,8 +174,6 @@ class LossDetector:
         """A migration writes the whole history at once, so a header alone is what is left of a cut."""
         if log.outcome.events or log.outcome.faults:
             return None
-        from dshwatch.logs.follow import check_file
-
         folder = read_folder(os.path.dirname(log.path), Listing())
         older = [name for name in folder.names if generation(name) < generation(log.path)] if folder else []
         if not folder or not older:

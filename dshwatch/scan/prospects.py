@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -13,9 +12,12 @@ from dshwatch.index import PROSPECTS, Index
 from dshwatch.problems.findings import Finding, Step
 from dshwatch.scan.entries import Entry, fault_kinds
 from dshwatch.settings import Settings
-
-if TYPE_CHECKING:
-    from dshwatch.scan.outside import Outside
+lazy from dshwatch.logs.follow import check_file
+lazy from dshwatch.logs.read import source_of
+lazy from dshwatch.repair.engine.planner import plan
+lazy from dshwatch.scan.outside import Outside, older_generation
+lazy from dshwatch.scan.recovery import basis_for
+lazy from dshwatch.scratch import scratch_folder
 
 
 class Prospect(Struct, omit_defaults=True):
@@ -46,8 +48,6 @@ class Prospects:
 
     @functools.cached_property
     def outside(self) -> Outside:
-        from dshwatch.scan.outside import Outside
-
         return Outside(self._settings, self._listing, self._harness)
 
     def of(self, folder: Folder, entry: Entry, wanted: Callable[[Finding], bool]) -> Prospect:
@@ -74,13 +74,6 @@ class Prospects:
     def _work_out(
         self, folder: Folder, entry: Entry, wanted: Callable[[Finding], bool], fewer: bool
     ) -> Prospect:
-        from dshwatch.logs.follow import check_file
-        from dshwatch.logs.read import source_of
-        from dshwatch.repair.engine.planner import plan
-        from dshwatch.scan.outside import older_generation
-        from dshwatch.scan.recovery import basis_for
-        from dshwatch.scratch import scratch_folder
-
         prospect = Prospect(entry.steps, entry.obstacle, has_older=bool(older_generation(folder)))
         with scratch_folder(self._settings.state) as scratch:
             basis = basis_for(folder, entry.outcome, self.outside, scratch)

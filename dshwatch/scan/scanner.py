@@ -12,6 +12,8 @@ from dshwatch.scan.entries import Entry
 from dshwatch.scan.losses import LossDetector
 from dshwatch.scan.report import Session
 from dshwatch.settings import Settings
+lazy from dshwatch.pool import map_files
+lazy from dshwatch.scan.examine import examine
 
 _WORTH_A_POOL = 2_000_000
 _SAVE_EVERY = 200
@@ -89,9 +91,6 @@ class Scanner:
         """Read what has changed, in `folders` or in the whole home."""
         if not (sizes := self.stale(self._load(folders))):
             return
-        from dshwatch.pool import map_files
-        from dshwatch.scan.examine import examine
-
         unsaved, done, total = [], 0, sum(sizes.values())
         for path, entry in map_files(examine, sizes, _WORTH_A_POOL):
             self.accept(path, entry)
@@ -115,7 +114,5 @@ class Scanner:
 
     def assess_file(self, path: str) -> Session:
         """A log that the harness does not read, such as a second copy or an older generation."""
-        from dshwatch.scan.examine import examine
-
         folder = Folder(os.path.dirname(path), [os.path.basename(path)])
         return self.assessor.assess(folder, examine(path), live=False)

@@ -15,6 +15,8 @@ from dshwatch.home.layout import Home
 from dshwatch.home.records import facts_of
 from dshwatch.platform.files import Stamp, open_regular
 from dshwatch.problems.findings import Outcome
+lazy from dshwatch.logs.compare import compare, work_beyond
+lazy from dshwatch.logs.read import raw_lines
 
 _COMPARED_ROWS = 200_000
 """How many of a copy's last rows are looked for. It bounds memory; the count of events covers the rest."""
@@ -32,8 +34,6 @@ _decode_row = msgspec.json.Decoder(_Row).decode
 
 
 def _rows(path: str) -> Iterator[bytes]:
-    from dshwatch.logs.read import raw_lines
-
     lines = raw_lines(path)
     return (line for line in lines if not line.startswith(b'{"type":"session",'))
 
@@ -78,14 +78,10 @@ def holds(path: str, copy: str, identity: Callable[[bytes], Hashable] = hash) ->
 
 
 def shared_events(path: str, copy: str) -> int:
-    from dshwatch.logs.compare import compare
-
     return compare(path, copy).shared
 
 
 def lacks_messages(path: str, copy: str) -> bool:
-    from dshwatch.logs.compare import work_beyond
-
     return work_beyond(copy, path) > 0
 
 

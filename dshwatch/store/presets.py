@@ -4,15 +4,12 @@ import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dshwatch.formats.traits import TRAITS
 from dshwatch.harness.releases import find_program, release_order
 from dshwatch.home.profiles import SHIPPED_PRESETS, Profile, config_of, read_profile, read_profiles
 from dshwatch.problems.findings import Outcome
-
-if TYPE_CHECKING:
-    from dshwatch.scan.scanner import Scanner
+lazy from dshwatch.scan.scanner import Scanner
 
 _RENAMED = {"code": "ptc"}
 _FIRST_KNOWN, _LAST_KNOWN = release_order("0.1.2-alpha.1"), release_order("0.2.1-rc.2")

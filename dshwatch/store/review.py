@@ -1,7 +1,6 @@
 """Everything that is wrong around the logs of one home."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -15,9 +14,8 @@ from dshwatch.store.checks import store_check
 from dshwatch.store.encoding import review_encoding
 from dshwatch.store.manifests import review_manifests
 from dshwatch.store.placement import Rearrangement, plan_placement
-
-if TYPE_CHECKING:
-    from dshwatch.scan.scanner import Scanner
+lazy from dshwatch.scan.scanner import Scanner
+lazy from dshwatch.store.workspaces import judge
 
 
 class Review(Struct):
@@ -54,8 +52,6 @@ def _workspace_checks(scanner: Scanner) -> list[Check]:
         return []
     except OSError as error:
         return [store_check(Code.NOT_CHECKED, "warning", scanner.home.workspaces, explain(error))]
-    from dshwatch.store.workspaces import judge
-
     complaints = judge(data).complaints
     return (
         [store_check(Code.WORKSPACE_INVALID, "repairable", path, "; ".join(complaints))] if complaints else []

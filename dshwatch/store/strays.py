@@ -21,12 +21,12 @@ from dshwatch.problems.findings import Outcome
 from dshwatch.scan.entries import Entry
 from dshwatch.store.twins import LogCopy, is_hidden
 from dshwatch.text import is_windows_path
+lazy from dshwatch.logs.compare import header_of
+lazy from dshwatch.scan.examine import examine
 
 
 @functools.lru_cache(maxsize=256)
 def _examined(path: str, stamp: Stamp | None) -> Entry:
-    from dshwatch.scan.examine import examine
-
     return examine(path)
 
 
@@ -43,8 +43,6 @@ def _newer_format(path: str, beside: list[LogCopy]) -> LogCopy | None:
     """The copy of which this log is an older format. Beside an emptied log, it is a copy of its own."""
     if not beside:
         return None
-    from dshwatch.logs.compare import header_of
-
     try:
         session_id = header_of(path).get("id")
     except OSError:

@@ -9,6 +9,7 @@ from dshwatch.formats.traits import TRAITS
 from dshwatch.platform.files import Stamp, same_name, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
+lazy from dshwatch.logs.compare import compare, work_beyond
 
 
 class LogCopy(Struct):
@@ -68,8 +69,6 @@ def _rank(copy: LogCopy) -> tuple[object, ...]:
 @functools.lru_cache(maxsize=4096)
 def _ahead(first: str, second: str, by_message: bool, *stamps: Stamp | None) -> tuple[bool, bool]:
     """Whether each holds something that the other lacks. The stamps keep what is remembered current."""
-    from dshwatch.logs.compare import compare, work_beyond
-
     if by_message:
         return bool(work_beyond(first, second)), bool(work_beyond(second, first))
     comparison = compare(first, second)

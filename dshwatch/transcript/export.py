@@ -9,6 +9,8 @@ from dshwatch.formats.lines import Json, Line
 from dshwatch.formats.messages import message_of, plain_text, result_body
 from dshwatch.transcript.entries import Entry, Part, Shown, arranged
 from dshwatch.transcript.reading import ROLES, Reading, read_whole
+lazy from dshwatch.transcript.html import as_page
+lazy from dshwatch.transcript.markdown import as_document
 
 Format = Literal["markdown", "html", "jsonl"]
 SUFFIXES: dict[Format, str] = {"markdown": ".md", "html": ".html", "jsonl": ".jsonl"}
@@ -36,11 +38,7 @@ class Export:
         if self.gaps:
             facts["Incomplete"] = "part of this conversation is missing, and each place is marked"
         if kind == "html":
-            from dshwatch.transcript.html import as_page
-
             return as_page(self._conversation(), title, facts)
-        from dshwatch.transcript.markdown import as_document
-
         return as_document(self._conversation(), title, facts)
 
 

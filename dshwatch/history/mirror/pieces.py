@@ -15,6 +15,7 @@ from dshwatch.history.database import key
 from dshwatch.history.mirror.catalog import Version
 from dshwatch.home.layout import escape_id
 from dshwatch.platform import files
+lazy from dshwatch.logs.compare import header_of
 
 _ROLLBACK_NS = 5_000_000_000
 _ANCHOR = 64
@@ -116,8 +117,6 @@ class Pieces:
 
     def header(self, name: str) -> dict[str, Any]:
         """Of a piece with which a log begins. Empty if it cannot be read."""
-        from dshwatch.logs.compare import header_of
-
         try:
             return header_of(self.path(name))
         except OSError:

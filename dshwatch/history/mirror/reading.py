@@ -21,6 +21,8 @@ from dshwatch.home.layout import Home, Listing, generation, walk
 from dshwatch.platform import files
 from dshwatch.settings import Settings
 from dshwatch.text import exact_time, plural, size
+lazy from dshwatch.logs.follow import check_file
+lazy from dshwatch.scratch import scratch_folder
 
 DAY = 86400
 _BRIEF_BYTES = 1_000_000
@@ -209,8 +211,6 @@ class Mirror:
         )
 
     def _summarise(self, version: Version) -> Summary | None:
-        from dshwatch.logs.follow import check_file
-
         try:
             with self.extracted(version) as path:
                 one = check_file(path)
@@ -224,8 +224,6 @@ class Mirror:
     @contextlib.contextmanager
     def extracted(self, version: Version) -> Iterator[str]:
         """A verified file with the version's bytes, for a moment."""
-        from dshwatch.scratch import scratch_folder
-
         with scratch_folder(self.settings.state) as scratch:
             yield str(self.extract(version, scratch))
 

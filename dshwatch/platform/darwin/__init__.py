@@ -5,15 +5,18 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import fcntl
 
+# ruff: noqa: E402 - mypy must see this assertion before the imports that follow
 assert sys.platform != "win32"
 
-from dshwatch.platform.posix import Posix  # noqa: E402 - mypy must see the assertion first
+lazy from platformdirs.macos import MacOS
 
-if TYPE_CHECKING:
-    from dshwatch.platform.autostart import Autostart, Service
-    from dshwatch.platform.notices import Desktop
+from dshwatch.platform.posix import Posix
+lazy from dshwatch.platform.autostart import Autostart, Service
+lazy from dshwatch.platform.darwin.autostart import LaunchAgent
+lazy from dshwatch.platform.darwin.desktop import NotificationCenter
+lazy from dshwatch.platform.notices import Desktop
 
 F_FULLFSYNC = 51
 
@@ -21,8 +24,6 @@ F_FULLFSYNC = 51
 class Darwin(Posix):
     def flush(self, descriptor: int) -> None:
         """Here `fsync` stops at the drive's cache. It is all that network and some foreign volumes offer."""
-        import fcntl
-
         try:
             fcntl.fcntl(descriptor, F_FULLFSYNC)
         except OSError as error:
@@ -31,8 +32,6 @@ class Darwin(Posix):
             os.fsync(descriptor)
 
     def own_folders(self) -> tuple[Path, Path]:
-        from platformdirs.macos import MacOS
-
         folders = MacOS("dshwatch")
         return folders.user_config_path, folders.user_state_path / "state"
 
@@ -43,11 +42,7 @@ class Darwin(Posix):
         return program.startswith(("/System/", "/usr/libexec/", "/usr/sbin/"))
 
     def desktop(self) -> Desktop:
-        from dshwatch.platform.darwin.desktop import NotificationCenter
-
         return NotificationCenter()
 
     def autostart(self, service: Service) -> Autostart:
-        from dshwatch.platform.darwin.autostart import LaunchAgent
-
         return LaunchAgent(service)

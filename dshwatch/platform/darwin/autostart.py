@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from pathlib import Path
+lazy import plistlib
 
 from dshwatch.platform import files, shell
 from dshwatch.platform.autostart import Plan, Supervised, Trouble, ask_system
@@ -44,8 +45,6 @@ class LaunchAgent(Supervised):
         return False
 
     def install(self, plan: Plan) -> None:
-        import plistlib
-
         agent = {
             "Label": self._label,
             "ProgramArguments": self.save(plan),

@@ -6,17 +6,20 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dshwatch.platform.base import Forker, LockView, Running
 
+# ruff: noqa: E402 - mypy must see this assertion before the imports that follow
 assert sys.platform != "win32"
 
-from dshwatch.platform.posix import InodeView, Posix  # noqa: E402 - mypy must see the assertion first
+lazy import threading
 
-if TYPE_CHECKING:
-    from dshwatch.platform.autostart import Autostart, Service
-    from dshwatch.platform.notices import Desktop
+from dshwatch.platform.posix import InodeView, Posix
+lazy from dshwatch.platform.autostart import Autostart, Service
+lazy from dshwatch.platform.linux import forks
+lazy from dshwatch.platform.linux.autostart import UserUnit
+lazy from dshwatch.platform.linux.desktop import FreeDesktop
+lazy from dshwatch.platform.notices import Desktop
 
 _WINDOWS_FILE_SYSTEMS = ("drvfs", "9p", "virtiofs")
 
@@ -88,10 +91,6 @@ class Linux(Posix):
         return ""
 
     def forker(self) -> Forker | None:
-        import threading
-
-        from dshwatch.platform.linux import forks
-
         return forks.run if threading.active_count() == 1 else None
 
     def cores(self) -> int:
@@ -115,11 +114,7 @@ class Linux(Posix):
                 yield Running(pid, program, line.rstrip("\0").split("\0"))
 
     def desktop(self) -> Desktop:
-        from dshwatch.platform.linux.desktop import FreeDesktop
-
         return FreeDesktop()
 
     def autostart(self, service: Service) -> Autostart:
-        from dshwatch.platform.linux.autostart import UserUnit
-
         return UserUnit(service)

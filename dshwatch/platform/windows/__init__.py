@@ -8,21 +8,26 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from dshwatch.platform.base import LockView, System
 
+# ruff: noqa: E402 - mypy must see this assertion before the imports that follow
 assert sys.platform == "win32"
 
-from dshwatch.platform.windows import api, console, files  # noqa: E402 - mypy must see the assertion first
+lazy import signal
+lazy import subprocess
+lazy from subprocess import Popen
 
-if TYPE_CHECKING:
-    from subprocess import Popen
+lazy import platformdirs
+lazy import psutil
 
-    import psutil
-
-    from dshwatch.platform.autostart import Autostart, Service
-    from dshwatch.platform.notices import Desktop
+from dshwatch.platform.windows import api, console, files
+lazy from dshwatch.platform.autostart import Autostart, Service
+lazy from dshwatch.platform.notices import Desktop
+lazy from dshwatch.platform.windows import children, semaphores
+lazy from dshwatch.platform.windows.autostart import RunKey
+lazy from dshwatch.platform.windows.desktop import NotificationArea
 
 
 class Windows(System):
@@ -77,8 +82,6 @@ class Windows(System):
     def own_folders(self) -> tuple[Path, Path]:
         roaming, local = os.environ.get("APPDATA"), os.environ.get("LOCALAPPDATA")
         if not roaming or not local:
-            import platformdirs
-
             roaming, local = platformdirs.user_config_dir(roaming=True), platformdirs.user_state_dir()
         state = Path(local, "dshwatch")
         if api.is_packaged() and not state.is_dir():
@@ -95,20 +98,14 @@ class Windows(System):
         files.lock(descriptor)
 
     def view_locks(self, roots: Sequence[str], harness_pids: Sequence[int]) -> LockView:
-        from dshwatch.platform.windows import semaphores
-
         return semaphores.SemaphoreView(roots, harness_pids)
 
     def find_held(self, roots: Sequence[str], folders: Iterable[str]) -> str | None:
-        from dshwatch.platform.windows import semaphores
-
         return semaphores.find_held(roots, folders)
 
     def hold_sessions(
         self, roots: Sequence[str], folders: Sequence[str], as_harness: bool = False
     ) -> AbstractContextManager[None]:
-        from dshwatch.platform.windows import semaphores
-
         return semaphores.hold(roots, folders, as_harness)
 
     def blind_spot(self, path: str) -> str:
@@ -120,16 +117,12 @@ class Windows(System):
         return ""
 
     def is_running(self, pid: int) -> bool:
-        import psutil
-
         return pid > 0 and psutil.pid_exists(pid)
 
     def is_system_program(self, program: str) -> bool:
         return program.lower().startswith(os.environ.get("SYSTEMROOT", "C:\\Windows").lower() + os.sep)
 
     def runs_as_user(self, process: psutil.Process, folder: Path | None) -> bool:
-        import psutil
-
         try:
             user = process.username()
         except psutil.AccessDenied:
@@ -148,27 +141,17 @@ class Windows(System):
         return next(filter(os.path.isfile, (os.path.join(at, one) for at in folders for one in names)), None)
 
     def start(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
-        from dshwatch.platform.windows import children
-
         return children.start(words, options, self.find_program(words[0]))
 
     def start_dependent(self, words: Sequence[str], options: dict[str, Any]) -> Popen[Any]:
-        import subprocess
-
-        from dshwatch.platform.windows import children
-
         process = self.start(words, options | {"creationflags": subprocess.BELOW_NORMAL_PRIORITY_CLASS})
         children.end_with_us(process.pid)
         return process
 
     def stop(self, process: Popen[Any], grace: float) -> None:
-        from dshwatch.platform.windows import children
-
         children.stop(process)
 
     def on_stop_request(self, handler: Callable[[], None]) -> None:
-        import signal
-
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGBREAK):
             signal.signal(number, lambda *_: handler())
 
@@ -191,11 +174,7 @@ class Windows(System):
         return super().reader_left(error) or (error.errno == errno.EINVAL and console.is_broken(sys.stdout))
 
     def desktop(self) -> Desktop:
-        from dshwatch.platform.windows.desktop import NotificationArea
-
         return NotificationArea()
 
     def autostart(self, service: Service) -> Autostart:
-        from dshwatch.platform.windows.autostart import RunKey
-
         return RunKey(service)

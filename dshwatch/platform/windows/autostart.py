@@ -7,6 +7,8 @@ import time
 import winreg
 from pathlib import Path
 
+lazy import psutil
+
 from dshwatch.errors import RefusedError, explain
 from dshwatch.platform import children, files, locks
 from dshwatch.platform.autostart import Plan, Supervised, Trouble, ask_system
@@ -57,8 +59,6 @@ class RunKey(Supervised):
 
     def _stop(self) -> None:
         """The daemon ends with its supervisor."""
-        import psutil
-
         if pid := locks.holder(self.service.folder / self.LOCK):
             try:
                 supervisor = psutil.Process(pid)

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+lazy import psutil
+
 from dshwatch.platform.windows import api, console
 
 assert sys.platform == "win32"
@@ -29,8 +31,6 @@ def start(words: Sequence[str], options: dict[str, Any], program: str | None) ->
 
 
 def stop(process: subprocess.Popen[Any]) -> None:
-    import psutil
-
     descendants = []
     with contextlib.suppress(psutil.Error):
         descendants = psutil.Process(process.pid).children(recursive=True)

@@ -11,6 +11,9 @@ import sys
 from collections.abc import Sequence
 from ctypes import wintypes
 from typing import TextIO
+lazy import shlex
+
+lazy import psutil
 
 from dshwatch.platform.windows import api
 
@@ -61,8 +64,6 @@ def code_page() -> int:
 @functools.cache
 def _callers() -> list[str]:
     """The programs above us, nearest first, without the launchers that only pass our arguments on."""
-    import psutil
-
     names: list[str] = []
     ours = sys.argv[1:] or sys.orig_argv[-1:]
     with contextlib.suppress(psutil.Error, OSError):
@@ -112,8 +113,6 @@ def _quote(word: str) -> str:
 
 def join(words: Sequence[str]) -> str:
     if "MSYSTEM" in os.environ:
-        import shlex
-
         return shlex.join(words)
     line = " ".join(map(_quote, words))
     # To PowerShell, a quoted program is only a string.
