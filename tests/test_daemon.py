@@ -1,6 +1,7 @@
 """The daemon, run as systemd would run it."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -363,11 +364,22 @@ def test_it_watches_without_a_state_folder_and_with_late_file_events(user):
     assert user.json("status", expect=0)["counts"]["repairable"] == 1
 
 
-def test_a_poisoned_log_that_is_only_copied_in_is_not_said_to_be_live(user):
-    with user.daemon() as daemon:
-        user.write(faults.poisoned("victim"))
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_poisoned_session_is_said_to_be_live_only_if_it_is_open(user, is_open, in_parts):
+    conversation = talk("victim", 1)
+    (folder := files.log_path(user.home, conversation.header).parent).mkdir(parents=True)
+    with user.daemon() as daemon, open(folder / "session.lock", "w") as lock:
+        if is_open:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if in_parts:
+            path = user.write(conversation)
+            settle(user, daemon)
+            append_turn(conversation, path, [""])
+        else:
+            user.write(conversation.turn([""]))
         (note,) = wait_for(lambda: daemon.events("poisoned"))
-    assert [session["live"] for session in note["sessions"]] == [False]
+    assert [session["live"] for session in note["sessions"]] == [is_open]
 
 
 @pytest.mark.skipif(not shutil.which("dbus-daemon"), reason="needs D-Bus")

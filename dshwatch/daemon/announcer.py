@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from dshwatch.daemon.news import BROKEN, News
 from dshwatch.daemon.notices import TOPICS, Item, Notice
 from dshwatch.daemon.outbox import Outbox
+from dshwatch.home.presence import Presence
 from dshwatch.index import Index
 
 _SHELF = "told"
@@ -26,8 +27,8 @@ class _Burst(Struct):
 
 
 class Announcer:
-    def __init__(self, index: Index, outbox: Outbox, news: News, home: str) -> None:
-        self._index, self._outbox, self._news = index, outbox, news
+    def __init__(self, index: Index, outbox: Outbox, news: News, presence: Presence, home: str) -> None:
+        self._index, self._outbox, self._news, self._presence = index, outbox, news, presence
         self._told = index.load(_SHELF, int)
         if earlier := index.load(_EARLIER_SHELF, int):
             self._told |= {BROKEN + folder: level for folder, level in earlier.items()}
@@ -101,5 +102,9 @@ class Announcer:
 
     def _send(self, items: list[Item]) -> None:
         topic = items[0].topic
+        if TOPICS[topic].member == "sessions":
+            logs = [item.facts["path"] for item in items]
+            for item, live in zip(items, self._presence.are_live(logs), strict=True):
+                item.facts["live"] = live
         overview = f"Next, run: {self._news.command(*TOPICS[topic].overview)}"
         self._outbox.send(Notice(items, overview, {"home": self._home, **self.facts.get(topic, {})}))

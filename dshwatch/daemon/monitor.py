@@ -42,7 +42,9 @@ class Monitor:
             settings.home, lambda: scanner.listing, lambda found: scanner.harness.saw_running(found)
         )
         self._outbox = Outbox(notifiers.configured(settings), scanner.index, wake)
-        self._announcer = announcer = Announcer(scanner.index, self._outbox, news, str(settings.home.root))
+        self._announcer = announcer = Announcer(
+            scanner.index, self._outbox, news, presence, str(settings.home.root)
+        )
         self._jobs = Jobs(settings, announcer, self._outbox, news)
         self.mirroring = Mirroring(scanner, announcer, news, wake)
         self._cache = CacheWatch(scanner, self._jobs, self._children)

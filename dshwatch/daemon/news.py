@@ -52,7 +52,6 @@ class News:
             "id": session.id,
             "severity": session.severity,
             "path": session.path,
-            "live": session.live,
             "codes": list(dict.fromkeys(check.code for check in checks)),
             "cwd": session.cwd,
             "updatedAt": session.updated_at,

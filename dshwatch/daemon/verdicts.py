@@ -55,6 +55,7 @@ class Verdicts:
         return live
 
     def on_change(self, folder: Folder, appended: bool) -> None:
+        """Something is writing it, so an unfinished turn is no warning, whoever that is."""
         outcome = self._scanner.entries[folder.log].outcome
         routine = appended and all(one.problem.weight == "unfinished" for one in outcome.findings)
         if (
@@ -65,10 +66,7 @@ class Verdicts:
             return
         if outcome.faults or outcome.refusal or not appended:
             self._scanner.renew_harness()
-        live: bool | None = True
-        if outcome.faults and not appended:  # it may have been moved or copied there
-            live = Activity(self._scanner.home).is_live(folder, self._scanner.entries[folder.log].stamp)
-        self._jobs.offer(self._judge(folder, live, lost=True, prompt=appended))
+        self._jobs.offer(self._judge(folder, live=True, lost=True, prompt=appended))
 
     def on_gone(self, folder: str) -> None:
         for kind in (BROKEN, STUCK):

@@ -41,8 +41,9 @@ def name_holder(pid: int, folder: str) -> str:
 
 
 class Activity:
-    def __init__(self, home: Home) -> None:
-        self.processes = processes.harnesses(home)
+    def __init__(self, home: Home, known: list[Process] | None = None) -> None:
+        """With the harnesses `known`, only the locks are looked at."""
+        self.processes = processes.harnesses(home) if known is None else known
         self.unknown = blind_spot(home)
         """Why a harness could be running unseen, or nothing."""
         self._parts = [pid for process in self.processes for pid in process.parts]

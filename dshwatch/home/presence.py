@@ -1,5 +1,6 @@
 """Notices that a harness has started or stopped, at next to no cost while nothing changes."""
 
+import os
 import time
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ from dshwatch.home.layout import Home, Listing
 from dshwatch.home.processes import Process, any_harness_among
 from dshwatch.platform import processes
 from dshwatch.platform.children import is_running
+from dshwatch.platform.files import stamp_of
 
 _SEARCH_SECONDS = 2
 """The least time between searches for one, while logs change and no harness is known."""
@@ -27,6 +29,7 @@ class Presence:
     ) -> None:
         self._home, self._listing, self._saw = home, listing, saw
         self._pids: list[int] = []
+        self._processes: list[Process] = []
         self._only_by_lock = False
         self._looked = self._searched = float("-inf")
         self._stopped = False
@@ -46,8 +49,16 @@ class Presence:
             self._saw(activity.processes)
         self._stopped = not pids and (self._stopped or self.running)
         self._pids, self._only_by_lock = pids, bool(pids) and not activity.processes
+        self._processes = activity.processes
         self._looked = self._searched = time.monotonic()
         return activity
+
+    def are_live(self, logs: list[str]) -> list[bool | None]:
+        """Whether a harness has each open now. A change does not tell, since a copy also arrives in parts."""
+        is_known = self.running and all(map(is_running, self._pids))
+        activity = Activity(self._home, self._processes) if is_known else self.look()
+        folders = (self._listing().folders.get(os.path.dirname(log)) for log in logs)
+        return [activity.is_live(one, stamp_of(one.log)) if one else False for one in folders]
 
     def files_changed(self) -> None:
         if not self.running and time.monotonic() - self._searched > _SEARCH_SECONDS:
