@@ -72,15 +72,17 @@ class Settings(Struct, frozen=True):
 
     def require_known(self) -> None:
         """For commands on our own state, which outlives the home."""
-        if not any((self.state / name).exists() for name in ("jobs.db", "backups", "quarantine", "mirror")):
+        if not any(
+            files.exists(self.state / name) for name in ("jobs.db", "backups", "quarantine", "mirror")
+        ):
             self.require_home()
 
     def require_home(self) -> None:
         """A mistyped home must never look like a clean one."""
         home = self.home
-        if home.sessions.is_dir():
+        if files.is_folder(home.sessions):
             return
-        if not self.home_was_named and not home.root.is_dir():
+        if not self.home_was_named and not files.is_folder(home.root):
             error = UsageError(
                 f"found no DeepSeek Harness sessions, in {home.root} or in a desktop app's folder"
             )
@@ -88,7 +90,7 @@ class Settings(Struct, frozen=True):
             error.add_note("To see what dshwatch does, on made-up sessions, run:")
             error.add_note("  dshwatch demo")
             raise error
-        if not home.root.is_dir():
+        if not files.is_folder(home.root):
             raise UsageError(f"{home.root} is not a folder; name the harness's home with --home or $DSH_HOME")
         if home.sessions != (usual := home.root / "sessions"):
             by_user = self.places and self.places.sessions
@@ -97,7 +99,7 @@ class Settings(Struct, frozen=True):
             if any(usual.glob("*/*")):
                 error.add_note(f"There are sessions in {usual}. To check those, name it with --sessions.")
             raise error
-        if not any(path.exists() for path in (home.storages, home.root / "profiles")):
+        if not any(files.exists(path) for path in (home.storages, home.root / "profiles")):
             raise UsageError(f"{home.root} is not a harness home: it has no sessions folder")
 
 

@@ -525,6 +525,7 @@ def test_a_restore_says_when_a_damaged_catalog_hides_the_session(user):
     shutil.rmtree(path.parent)
     next(user.root.glob("state/dshwatch/*/mirror/catalog.db")).write_bytes(b"rubbish" * 999)
     assert "daemon makes it anew" in user.run("restore", "gone", "--now", expect=2).stderr
+    assert "daemon makes it anew" in user.run("restore", "--all", "--now", expect=4).stderr
     mirror_now(user)
     user.run("restore", "gone", "--now", expect=0)
     assert path.exists()

@@ -7,13 +7,14 @@ import msgspec
 from dshwatch.cache.survey import Survey, survey_home
 from dshwatch.config import CacheConfig
 from dshwatch.errors import UsageError
+from dshwatch.platform import files
 from dshwatch.settings import Settings
 lazy from dshwatch.jobs.intents import Job, Reclaim
 
 
 def _options(settings: Settings, given: Mapping[str, object] | None) -> CacheConfig:
     """The config's, but for those that are `given` and not None."""
-    if not settings.home.storages.exists():
+    if not files.exists(settings.home.storages):
         settings.require_home()
         if "--store" in settings.flags or settings.config.store:
             raise UsageError(f"{settings.home.storages} does not exist")

@@ -13,6 +13,7 @@ from dshwatch.formats.traits import TRAITS
 from dshwatch.history.mirror import Deleted, Mirror
 from dshwatch.home.activity import Activity
 from dshwatch.home.layout import Folder
+from dshwatch.platform import files
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding
 from dshwatch.scan.report import Check, Report, Session, Store, command_on, worst
@@ -50,7 +51,7 @@ class Diagnosis:
 
     def require_known(self) -> None:
         """For what can also be done with deleted sessions."""
-        if not self.settings.home.sessions.is_dir() and not self.deleted:
+        if not files.is_folder(self.settings.home.sessions) and not self.deleted:
             self.settings.require_home()
 
     @functools.cached_property

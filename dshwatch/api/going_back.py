@@ -168,6 +168,8 @@ def restore_all(
     deleted = home.deleted()
     if not deleted:
         settings.require_home()
+        if trouble := home.copies.mirror.trouble:
+            raise RefusedError(f"what was deleted cannot be told: {trouble}")
     missing = deleted or missing_files(settings.home, home.copies.mirror, home.folders)
     cut: list[GoingBack] = []
     for session_id in sorted(home.losses.all().keys() & home.folders.keys()):

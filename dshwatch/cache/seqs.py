@@ -14,7 +14,7 @@ from dshwatch import jsontext
 from dshwatch.formats.lines import Json, as_object
 from dshwatch.home.layout import Home
 from dshwatch.home.records import read_stamped
-from dshwatch.platform.files import Stamp
+from dshwatch.platform.files import Stamp, is_file
 
 _SHOWN_IN_THE_SIDEBAR = ("title", "sessionListMetadata")
 _SMALL = 16 << 20
@@ -61,7 +61,7 @@ def resets(home: Home, identities: Mapping[str, Json]) -> Iterator[tuple[Path, b
     """Each file to replace, for these sessions. Their values are the members of the header that change."""
     paths = {path: session_id for session_id in identities if (path := home.record(session_id))}
     for path in (*paths, home.single_file_cache):
-        if not path.is_file():
+        if not is_file(path):
             continue
         try:
             reset = (

@@ -15,7 +15,7 @@ from dshwatch.config import CacheConfig
 from dshwatch.home.harness_config import foreign_backend, store_settings
 from dshwatch.home.layout import Home, Listing, unescape_id, walk
 from dshwatch.index import LOGS, Index
-from dshwatch.platform.files import stamp_of
+from dshwatch.platform.files import is_folder, stamp_of
 from dshwatch.pool import map_files
 from dshwatch.settings import Settings
 lazy from dshwatch.history.mirror import Mirror
@@ -182,7 +182,7 @@ class Surveyor:
     def _root_trouble(self, listing: Listing) -> str:
         root = self._home.sessions
         dangling = [path for path in listing.unlisted if not os.path.exists(path)]
-        if not root.is_dir():
+        if not is_folder(root):
             return f"{root} is missing"
         if unreadable := [*listing.unreadable, *dangling]:
             return f"{unreadable[0]} cannot be read"

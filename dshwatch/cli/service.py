@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from dshwatch.cli.output import invocation, say, suggest, warn
 from dshwatch.harness.releases import find_program
-from dshwatch.platform import locks
+from dshwatch.platform import files, locks
 from dshwatch.platform.autostart import Plan, Supervised, Trouble
 from dshwatch.settings import Settings
 
@@ -47,7 +47,7 @@ def _describe_mirror(settings: Settings) -> None:
 
 
 def install(settings: Settings, args: Namespace) -> int:
-    if not settings.home.sessions.is_dir():
+    if not files.is_folder(settings.home.sessions):
         warn(f"{settings.home.sessions} does not exist yet; the daemon will wait for it")
     service, earlier, code = settings.service(), locks.holder(settings.state / "daemon.lock"), 0
     try:

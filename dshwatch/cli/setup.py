@@ -8,6 +8,7 @@ lazy import shtab
 
 from dshwatch.cli import parser
 from dshwatch.errors import UsageError
+from dshwatch.platform import files
 from dshwatch.settings import Settings
 lazy from dshwatch.cli.demo import demo
 lazy from dshwatch.cli.output import say
@@ -17,7 +18,7 @@ lazy from dshwatch.daemon.main import run
 
 def first_look(settings: Settings, args: Namespace) -> int:
     """What `dshwatch` alone does."""
-    if settings.home_was_named or settings.home.root.is_dir() or settings.state.is_dir():
+    if settings.home_was_named or files.is_folder(settings.home.root) or settings.state.is_dir():
         return scan(settings, args)
     say("No DeepSeek Harness sessions were found here, so this is `dshwatch demo`.")
     say("If yours lie in an unusual place, name it with --home.")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from dshwatch.errors import UsageError, explain
+from dshwatch.platform import files
 lazy from dshwatch.config.parsing import parse
 
 Positive = Annotated[int, Meta(gt=0)]
@@ -66,7 +67,7 @@ class Config(_Section, frozen=True):
 
 def read_config(path: Path, required: bool) -> Config:
     try:
-        if not required and not path.exists():
+        if not required and not files.exists(path):
             return Config()
         return parse(path.read_text("utf-8-sig"), Config)
     except OSError as error:

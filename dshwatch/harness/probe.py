@@ -15,7 +15,7 @@ from dshwatch import jsontext
 from dshwatch.errors import DshwatchError, explain
 from dshwatch.home.layout import Home, is_compressed, log_name
 from dshwatch.platform import children
-from dshwatch.platform.files import blocks, create_private, open_regular, private_folder
+from dshwatch.platform.files import blocks, create_private, is_absolute, open_regular, private_folder
 from dshwatch.scratch import scratch_folder
 from dshwatch.text import clip
 lazy from dshwatch.formats.rows import parse_header
@@ -132,7 +132,7 @@ def _stage(samples: Sequence[Sample], home: Home, waiting: Path) -> list[dict[st
     families: dict[str | None, list[tuple[str, str]]] = {}
     for number, sample in enumerate(samples):
         # A harness refuses another system's `cwd`, which says nothing of the rest.
-        cwd = sample.cwd if sample.cwd is None or os.path.isabs(sample.cwd) else str(home.root)
+        cwd = sample.cwd if sample.cwd is None or is_absolute(sample.cwd) else str(home.root)
         _copy(sample, cwd, copy := private_folder(waiting) / str(number))
         place = os.path.join(home.folder(cwd, sample.id), log_name(sample.format, compressed=True))
         for relative in {sample.id, sample.parent}:

@@ -69,7 +69,7 @@ def append(state: Path, *records: Record) -> None:
 
 def read(state: Path, brief: bool = False) -> Iterator[Record]:
     """`brief` leaves out files and edits, which can be most of the file."""
-    if not (path := path_in(state)).exists():
+    if not files.exists(path := path_in(state)):
         return
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -98,7 +98,7 @@ def erase_text(state: Path, session_id: str, backups: set[str]) -> None:
 
     Each line is overwritten where it lies and keeps its length, so that others can go on appending.
     """
-    if not (path := path_in(state)).exists():
+    if not files.exists(path := path_in(state)):
         return
     marks = [jsontext.dumps(one) for one in (session_id, *backups)]
     with path.open("r+b") as file:

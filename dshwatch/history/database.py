@@ -85,7 +85,7 @@ class Database:
         return False
 
     def read(self, query: str, *values: object) -> list[Any]:
-        exists = self._connection or ((stamp := files.stamp_of(self.path)) and stamp.size)
+        exists = self._connection or (files.exists(self.path) and self.path.stat().st_size)
         return self.run(query, *values) if exists else []
 
     @contextlib.contextmanager

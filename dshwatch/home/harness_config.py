@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from dshwatch.home.layout import Home, Listing, is_compressed, is_same_folder
 from dshwatch.home.profiles import Expression, Profile, Row, config_of, read_profile, read_profiles
+from dshwatch.platform import files
 
 _LITERAL = r"""'[^'\\]*'|"[^"\\]*"|`[^`\\$]*`"""
 _COMPRESSED = {"zstd": True, "none": False}
@@ -85,7 +86,7 @@ class _Reader:
         text = self.text(row, key, default)
         if text and key == "dshHome":
             text = os.path.expanduser(text)
-        if text and (not os.path.isabs(text) or "\0" in text):
+        if text and (not files.is_absolute(text) or "\0" in text):
             self._give_up(row, key, "is not a full path on this system")
             return None
         return os.path.normpath(text) if text else None

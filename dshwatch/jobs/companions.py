@@ -8,6 +8,7 @@ from dshwatch.formats.lines import Json
 from dshwatch.home.layout import Home
 from dshwatch.home.records import read_stamped
 from dshwatch.jobs.changeset import Change
+from dshwatch.platform import files
 from dshwatch.problems.findings import Outcome
 from dshwatch.store.sidebar import Sidebar
 from dshwatch.store.workspaces import judge
@@ -29,7 +30,7 @@ def reset_record(home: Home, session_id: str) -> list[Change]:
 
 def edit_sidebar(home: Home, edit: Callable[[Sidebar], object], companion: bool) -> list[Change]:
     """`edit` returns whether it changed anything. Faults alone call for a change that is no `companion`."""
-    if not home.workspaces.is_file():
+    if not files.is_file(home.workspaces):
         return []
     data, stamp = read_stamped(home.workspaces)
     verdict = judge(data)

@@ -94,6 +94,33 @@ def remove_tree(path: Path, ignore_errors: bool = False) -> None:
         remove_folder(path)
 
 
+def _mode_of(path: Path) -> int:
+    try:
+        return os.stat(path).st_mode
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL):
+            raise
+        return 0
+
+
+def exists(path: Path) -> bool:
+    """Raises where it may not or cannot look. `Path.exists` and its kin say no, as if nothing were there."""
+    return bool(_mode_of(path))
+
+
+def is_file(path: Path) -> bool:
+    return stat.S_ISREG(_mode_of(path))
+
+
+def is_folder(path: Path) -> bool:
+    return stat.S_ISDIR(_mode_of(path))
+
+
+def is_absolute(path: str) -> bool:
+    """As the harness sees it. To Node on Windows `/project` is absolute, and to `os.path.isabs` it is not."""
+    return path.startswith(("/", os.sep)) or os.path.isabs(path)
+
+
 def is_link(entry: os.DirEntry[str]) -> bool:
     """Whether the harness takes it for a symlink, as it does a junction on Windows."""
     return platform.current.is_link(entry)
@@ -119,8 +146,8 @@ def can_access(path: str | Path, write: bool = False, folder: bool | None = None
 
     Saying whether it is a `folder` saves a system call.
     """
-    is_folder = os.path.isdir(path) if folder is None else folder
-    return platform.current.can_access(os.fspath(path), write, is_folder)
+    folder = os.path.isdir(path) if folder is None else folder
+    return platform.current.can_access(os.fspath(path), write, folder)
 
 
 def fix_access_command(path: str | Path, denied: Sequence[str] = ()) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dshwatch.harness.installed import InstalledHarness
 from dshwatch.history.losses import Loss
 from dshwatch.home.layout import Folder
+from dshwatch.platform import files
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome
 from dshwatch.scan.report import Check, Session, command_on
@@ -26,7 +27,7 @@ class Circumstances:
 
     def _exists(self, folder: str) -> bool:
         if folder not in self._folders:
-            self._folders[folder] = os.path.isabs(folder) and os.path.isdir(folder)
+            self._folders[folder] = files.is_absolute(folder) and os.path.isdir(folder)
         return self._folders[folder]
 
     def of_folder(self, outcome: Outcome) -> Iterator[Check]:
@@ -35,7 +36,7 @@ class Circumstances:
         if cwd and not self._exists(cwd) and not self._exists(outcome.folder or cwd):
             fix = ("dshwatch", "rebind", "folder", cwd, "NEW", "--now")
             finding, remark = Finding(Code.PROJECT_FOLDER_MISSING, cwd), ""
-            if not os.path.isabs(cwd):
+            if not files.is_absolute(cwd):
                 finding = Finding(Code.PROJECT_FOLDER_MISSING, cwd, quote="")
                 remark = "it is another system's path, so the harness does not open the session"
             yield Check.of(finding, "warning", remark, fix=fix)

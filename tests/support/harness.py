@@ -56,7 +56,8 @@ def dsh(release=LATEST):
         with _installing():
             if not is_installed():
                 unfinished.touch()
-                subprocess.run([sys.executable, "-m", "venv", "--clear", folder.parent], check=True)
+                python = os.path.realpath(sys.executable)  # another user may be unable to follow our links
+                subprocess.run([python, "-m", "venv", "--clear", folder.parent], check=True)
                 subprocess.run(
                     [folder / "pip", "install", "-q", f"deepseek-harness-sdk=={release}"], check=True
                 )

@@ -172,7 +172,7 @@ class Mirror:
 
     def deleted(self, listing: Listing | None = None) -> list[Deleted]:
         """The sessions that are gone from the home and can be restored."""
-        if not self.catalog.path.exists():
+        if not files.exists(self.catalog.path):
             return []
         versions = self.missing(listing or walk(self.settings.home.sessions)).values()
         return [
@@ -251,7 +251,7 @@ class Mirror:
 
     def forget(self, session_id: str) -> None:
         """A running daemon notices, and copies the session afresh if it still exists."""
-        if not self.folder.exists():
+        if not files.exists(self.folder):
             return
         with contextlib.closing(self.catalog):
             try:

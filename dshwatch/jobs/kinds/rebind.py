@@ -24,7 +24,7 @@ from dshwatch.jobs.intents import Rebind
 from dshwatch.jobs.rewriting import UNREADABLE, rewrite
 from dshwatch.jobs.work import Work
 from dshwatch.logs.follow import check_file
-from dshwatch.platform.files import private_folder, replace, stamp_of
+from dshwatch.platform.files import is_absolute, is_file, private_folder, replace, stamp_of
 from dshwatch.problems.findings import Outcome
 from dshwatch.repair.edits.rebind import Rebinding, Relocation, of_folder, of_preset
 from dshwatch.scan.scanner import Scanner
@@ -154,13 +154,13 @@ def _rebind_folder(job: Rebind, scanner: Scanner, sessions: Sessions, scratch: P
 def _relocation(job: Rebind) -> Callable[[object], str | None]:
     """Headers hold the folder as it was typed, perhaps through a symlink, and workspaces as it resolves."""
     spellings = [Relocation(job.old, job.new)]
-    if os.path.isabs(job.old):
+    if is_absolute(job.old):
         parent, name = os.path.split(job.old)
         spellings.append(Relocation(os.path.join(os.path.realpath(parent), name), job.new))
 
     def relocate(path: object) -> str | None:
         paths = [path]
-        if type(path) is str and os.path.isabs(path) and "\0" not in path and not os.path.isdir(path):
+        if type(path) is str and is_absolute(path) and "\0" not in path and not os.path.isdir(path):
             paths.append(os.path.realpath(path))
         return next(filter(None, (one(spelt) for spelt in paths for one in spellings)), None)
 
@@ -180,7 +180,7 @@ def _rebind_preset(job: Rebind, scanner: Scanner, sessions: Sessions, scratch: P
 
 def _rebind_workspaces(scanner: Scanner, sessions: Sessions) -> Work:
     home, grouped = scanner.home, []
-    if not home.workspaces.is_file():
+    if not is_file(home.workspaces):
         return Work("there is no workspace.json, so the harness groups every session when it next starts")
     verdict = judge(read_stamped(home.workspaces)[0])
     if verdict.mended is None:

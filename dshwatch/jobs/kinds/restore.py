@@ -78,7 +78,7 @@ def _in_other_versions(mirror: Mirror, copy: Copy, log: Fitted) -> list[Loss]:
 def _by_record(home: Home, copy: Copy, log: Fitted) -> list[Loss]:
     """Its cache record tells if it had gone on after the copy was made."""
     record = home.record(copy.session)
-    if copy.kind not in (MIRROR, CHECKPOINT) or not record or not record.is_file():
+    if copy.kind not in (MIRROR, CHECKPOINT) or not record or not files.is_file(record):
         return []
     outcome = check_file(str(log.content))
     if not (ahead := record_ahead(home, outcome)):

@@ -16,6 +16,7 @@ from dshwatch.jobs.intents import RestoreAll
 from dshwatch.jobs.kinds.restore import deleted_logs, still_lost
 from dshwatch.jobs.putting_back import Fitted, missing_attachments
 from dshwatch.jobs.work import Work
+from dshwatch.platform import files
 from dshwatch.scan.scanner import Scanner
 from dshwatch.text import plural
 
@@ -25,7 +26,7 @@ _NAMED = 5
 def missing_files(home: Home, mirror: Mirror, session_ids: Iterable[str]) -> dict[Path, Change | None]:
     """What the mirror has beside logs and the home lacks, with None where the mirror's copy is damaged."""
     found: dict[Path, Change | None] = {}
-    for session_id in session_ids if mirror.folder.exists() else ():
+    for session_id in session_ids if files.exists(mirror.folder) else ():
         found |= missing_attachments(mirror, session_id)
     if not os.path.lexists(home.workspaces) and (data := mirror.workspaces()):
         found[home.workspaces] = Change(home.workspaces, data, None)
