@@ -1,6 +1,7 @@
 """JSON as JavaScript reads and writes it: lone surrogates are legal, NaN is not."""
 
 import contextlib
+import gc
 import json
 import re
 from typing import Any, NoReturn
@@ -11,18 +12,53 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ARRAY_INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _EXACT_INTEGERS = 2**53
+MAX_DEPTH = 1000
+SHALLOW_BYTES = 2 * MAX_DEPTH
+"""What is no longer than this cannot be too deep."""
+_STRIDE, _MANY_BRACKETS = 31, 40
+"""Of the brackets of `MAX_DEPTH` levels, every 31st byte holds about 64."""
+_NO_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 
 
 def _reject(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
+def _has_many_brackets(data: bytes) -> bool:
+    """Judged by a sample, since counting them all would slow a scan by a tenth."""
+    return len(data[::_STRIDE].translate(None, _NO_BRACKETS)) >= _MANY_BRACKETS
+
+
+def _limit_depth(value: Any) -> None:
+    """Decoders go as deep as the stack lets them, which is far deeper than the harness or our own code."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        if not (level := gc.get_referents(*level)):
+            return
+    raise RecursionError
+
+
 def loads(data: bytes) -> Any:
-    """Raise ValueError where JSON.parse throws, and RecursionError past about 1,000 levels."""
+    """Raise ValueError where JSON.parse throws, and RecursionError past about `MAX_DEPTH` levels."""
     try:
-        return msgspec.json.decode(data)
+        value = msgspec.json.decode(data)
     except ValueError:
-        return json.loads(data.decode(errors="replace"), parse_constant=_reject)
+        value = json.loads(data.decode(errors="replace"), parse_constant=_reject)
+    if len(data) > SHALLOW_BYTES and _has_many_brackets(data):
+        _limit_depth(value)
+    return value
+
+
+def is_too_deep(data: bytes) -> bool:
+    """For JSON that a typed decoder has taken, which skips what it is not asked for at any depth."""
+    try:
+        if _has_many_brackets(data):
+            loads(data)
+    except RecursionError:
+        return True
+    except ValueError:
+        pass
+    return False
 
 
 def load_as[T](data: bytes, kind: type[T]) -> T:

@@ -8,6 +8,7 @@ import zstandard
 
 from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.cache.survey import survey_home
+from dshwatch.logs.follow import check_file
 from dshwatch.settings import load_settings
 from tests.support import faults, files, records
 from tests.support.conversation import Conversation
@@ -67,6 +68,26 @@ def test_deep_nesting_is_said_to_be_unchecked_and_not_called_corrupt(user):
     user.write(conversation.turn())
     session = user.json("show", "deep", expect=0)
     assert [check["code"] for check in session["checks"]] == ["not-checked"]
+
+
+@pytest.mark.parametrize("version", [0, 3, 4])
+@pytest.mark.parametrize("level", [(b"[", b"]"), (b'{"a":', b"}"), (b'{"a":["x",', b'],"b":"some text"}')])
+def test_deep_nesting_is_noticed_in_every_object_of_a_log(tmp_path, version, level):
+    """A migration gives up at 3,000 levels, also in a member that no rule reads."""
+
+    def codes(depth):
+        lines = [
+            files.line(row).replace(b'"HERE"', level[0] * depth + b"1" + level[1] * depth) for row in rows
+        ]
+        path = files.write_log(tmp_path, [rows[0], *lines[1:]])
+        return {finding.code for finding in check_file(str(path)).findings}
+
+    rows = Conversation("deep", version).turn().rows
+    for one in files.objects(rows[1:]):
+        one["further"] = "HERE"
+        assert "not-checked" in codes(1500)
+        assert "not-checked" not in codes(100)
+        del one["further"]
 
 
 def test_a_symlinked_home_shares_the_state_of_the_real_one(user):

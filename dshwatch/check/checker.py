@@ -12,6 +12,7 @@ from dshwatch.formats.lines import Line
 from dshwatch.formats.rows import format_of, parse_header
 from dshwatch.formats.shapes.legacy import modernise
 from dshwatch.formats.traits import TRAITS
+from dshwatch.jsontext import SHALLOW_BYTES, is_too_deep
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome, Unknown
 from dshwatch.problems.variants import Variant
@@ -139,7 +140,7 @@ class _Rows:
                 ledger.line = line
                 if row is None:
                     row, decode = self._first_of_its_type(line, decode), self._format.decode
-                if row is None:
+                if row is None or (len(line) > SHALLOW_BYTES and is_too_deep(line)):
                     last = self._feed_slowly(line) or last
                     if self._bad_rows >= MAX_BAD_ROWS:
                         return last

@@ -17,6 +17,7 @@ from dshwatch.formats.lines import CHUNK_TYPES
 from dshwatch.formats.rows import format_of
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
 from dshwatch.formats.shapes.late_events import RETIRED_BLOCKS
+from dshwatch.jsontext import SHALLOW_BYTES
 from dshwatch.problems.findings import Outcome
 from dshwatch.problems.variants import Variant
 
@@ -160,7 +161,7 @@ class ChunkRows(Rules):
                 row = decode(line)
             except ValueError, RecursionError:
                 row = None
-            if type(row) not in classes or row.seq != seq:
+            if type(row) not in classes or row.seq != seq or len(line) > SHALLOW_BYTES:
                 break
             data = row.data
             if data.step != step or data.turn != turn:
