@@ -15,9 +15,9 @@ _EXACT_INTEGERS = 2**53
 MAX_DEPTH = 1000
 SHALLOW_BYTES = 2 * MAX_DEPTH
 """What is no longer than this cannot be too deep."""
-_STRIDE, _MANY_BRACKETS = 31, 40
-"""Of the brackets of `MAX_DEPTH` levels, every 31st byte holds about 64."""
-_NO_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
+_STRIDE, _MANY_BRACKETS = 61, 20
+"""Of the brackets of `MAX_DEPTH` levels, every 61st byte holds about 33."""
+_IS_BRACKET = bytes(byte in b"[]{}" for byte in range(256))
 
 
 def _reject(constant: str) -> NoReturn:
@@ -26,7 +26,7 @@ def _reject(constant: str) -> NoReturn:
 
 def _has_many_brackets(data: bytes) -> bool:
     """Judged by a sample, since counting them all would slow a scan by a tenth."""
-    return len(data[::_STRIDE].translate(None, _NO_BRACKETS)) >= _MANY_BRACKETS
+    return data[::_STRIDE].translate(_IS_BRACKET).count(1) >= _MANY_BRACKETS
 
 
 def _limit_depth(value: Any) -> None:

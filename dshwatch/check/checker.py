@@ -1,18 +1,19 @@
 """The one checker: a resumable fold over a log's lines."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dshwatch import jsontext
 from dshwatch.check import deviations, header
+from dshwatch.check.groups import decode_quickly, grouped, groups_in
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Row, ranges
 from dshwatch.check.rules.book import RuleBook
-from dshwatch.formats.lines import Line
+from dshwatch.formats.lines import CHUNK_TYPES
 from dshwatch.formats.rows import format_of, parse_header
 from dshwatch.formats.shapes.legacy import modernise
 from dshwatch.formats.traits import TRAITS
-from dshwatch.jsontext import SHALLOW_BYTES, is_too_deep
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome, Unknown
 from dshwatch.problems.variants import Variant
@@ -50,11 +51,18 @@ class Checker:
         self.stopped |= what == Code.NOT_CHECKED
 
     def feed(self, lines: Iterable[bytes]) -> None:
-        lines = iter(lines)
-        if not self._rows and not self.stopped and (first := next(lines, None)) is not None:
-            self._begin(first)
+        self._feed_groups(grouped(lines))
+
+    def feed_text(self, text: bytes) -> None:
+        """Whole lines."""
+        self._feed_groups(groups_in(text))
+
+    def _feed_groups(self, groups: Iterator[list[bytes]]) -> None:
+        if not self._rows and not self.stopped and (first := next(groups, None)):
+            self._begin(first[0])
+            groups = itertools.chain([first[1:]], groups)
         if self._rows and not self.stopped:
-            self.stopped = not self._rows.feed(lines)
+            self.stopped = not self._rows.feed(groups)
 
     def _begin(self, line: bytes) -> None:
         self._header = parse_header(line)
@@ -115,57 +123,43 @@ class _Rows:
         if rows_gone:
             self._lose_track()
 
-    def feed(self, lines: Iterator[bytes]) -> bool:
+    def feed(self, groups: Iterator[list[bytes]]) -> bool:
         """Return whether the log is worth reading on."""
-        last = self._hand_out(lines)
+        last = None
+        for lines in groups:
+            last = self._hand_out(lines, decode_quickly(self._format, lines)) or last
+            if self._bad_rows >= MAX_BAD_ROWS:
+                self.flag(Code.NOT_CHECKED, f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
+                break
         self._ledger.line = b""
         self.rules.rest(last)
-        if self._bad_rows >= MAX_BAD_ROWS:
-            self.flag(Code.NOT_CHECKED, f"over {MAX_BAD_ROWS:,} rows are unreadable or out of sequence")
         return self._bad_rows < MAX_BAD_ROWS
 
-    def _hand_out(self, lines: Iterator[bytes]) -> Row:
+    def _hand_out(self, lines: list[bytes], rows: list[Row]) -> Row:
         """Returns the last row, if any."""
-        ledger, decode, handlers = self._ledger, self._format.decode, self.rules.handlers
-        chunk_classes, follow = self.rules.chunks.classes, self.rules.chunks.follow
-        last = None
-        line: bytes | None
-        for line in lines:
-            try:
-                row = decode(line)
-            except ValueError, RecursionError:
-                row = None
-            while line is not None:  # once more for the line that follows a run of chunks
-                ledger.row += 1
-                ledger.line = line
-                if row is None:
-                    row, decode = self._first_of_its_type(line, decode), self._format.decode
-                if row is None or (len(line) > SHALLOW_BYTES and is_too_deep(line)):
-                    last = self._feed_slowly(line) or last
-                    if self._bad_rows >= MAX_BAD_ROWS:
-                        return last
-                    break
-                last, seq = row, row.seq
-                if seq - ledger.seq == 1:
-                    ledger.seq = seq
-                else:
-                    self._jump(seq)
-                    if self._bad_rows >= MAX_BAD_ROWS:
-                        return last
-                if type(row) not in chunk_classes:
-                    for handle in handlers[row.type]:
-                        handle(row)
-                    break
-                last, line, row = follow(row, lines)
-        return last
+        ledger, first = self._ledger, self._ledger.row + 1
+        numbered = zip(itertools.count(first), lines, rows, strict=False)
 
-    def _first_of_its_type(self, line: bytes, tried: object) -> Row:
-        """The row at full speed, if all that stood in the way is that its type had not been admitted."""
-        self._format.admit(Line(line).type)
-        try:
-            return None if self._format.decode is tried else self._format.decode(line)
-        except ValueError, RecursionError:
-            return None
+        def follow_chunks(_: Row) -> None:
+            further = self.rules.chunks.follow(rows[ledger.row - first :]) - 1
+            next(itertools.islice(numbered, further, further), None)
+
+        handlers = self.rules.handlers | {kind: [follow_chunks] for kind in CHUNK_TYPES}
+        for ledger.row, ledger.line, row in numbered:
+            if row is None:
+                rows[ledger.row - first] = self._feed_slowly(ledger.line)
+                if self._bad_rows >= MAX_BAD_ROWS:
+                    break
+                continue
+            if (seq := row.seq) - ledger.seq == 1:
+                ledger.seq = seq
+            else:
+                self._jump(seq)
+                if self._bad_rows >= MAX_BAD_ROWS:
+                    break
+            for handle in handlers[row.type]:
+                handle(row)
+        return next(filter(None, reversed(rows[: ledger.row + 1 - first])), None)
 
     def _lose_track(self) -> None:
         self._ledger.suppress_followups(hole=True)

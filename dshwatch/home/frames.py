@@ -2,7 +2,6 @@
 
 import mmap
 import re
-import struct
 import threading
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, Literal
@@ -28,8 +27,10 @@ _LAYOUTS = {
     if not flags & 24
 }
 """By the first five bytes of a frame, the sizes of its header and its checksum."""
-_USUAL, _USUAL_HEAD = struct.Struct("<5sxI"), MAGIC + b"\x04"
+_USUAL_HEAD, _MAX_LENGTHS = MAGIC + b"\x04", 8192
 """How a frame begins that has a checksum and no content size: six bytes of header, and a block's three."""
+_lengths: dict[bytes, int] = {}
+"""The lengths of such frames of one block, by those nine bytes. Nearly every frame is one, and most recur."""
 _from_bytes = int.from_bytes
 
 
@@ -115,20 +116,19 @@ def _frame_end(data: bytes | _FileBytes, at: int, size: int) -> int:
 
 def _frame_ends(window: bytes) -> list[int]:
     """0, and the end of each whole frame at the start of `window`."""
-    size, ends, end = len(window), [0], 0
-    last_start, unpack = size - _USUAL.size, _USUAL.unpack_from
+    size, ends, end, lengths = len(window), [0], 0, _lengths
     while True:
-        while end <= last_start:  # nearly every frame is one compressed block
-            head, block = unpack(window, end)
-            if head != _USUAL_HEAD or block & 7 != 5:
-                break
-            end += 13 + (block >> 3 & 0x1FFFFF)
-            if end > size:
-                return ends
-            ends.append(end)
-        if (end := _frame_end(window, end, size)) < 0:
+        while length := lengths.get(window[end : end + 9]):
+            ends.append(end := end + length)
+        if end > size:
+            return ends[:-1]
+        start, end = end, _frame_end(window, end, size)
+        if end < 0:
             return ends
         ends.append(end)
+        head = window[start : start + 9]
+        if head.startswith(_USUAL_HEAD) and head[6] & 1 and len(lengths) < _MAX_LENGTHS:
+            lengths[head] = end - start
 
 
 class Frames:

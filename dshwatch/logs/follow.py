@@ -1,6 +1,5 @@
 """Keeps the check of one log up to date as the file grows."""
 
-import io
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -78,7 +77,7 @@ class Follower:
         before = checker.events
         for item in items:
             if isinstance(item, Batch):
-                checker.feed(io.BytesIO(item.text))
+                checker.feed_text(item.text)
                 self.events_before_last_append = before if reader.in_last_append else checker.events
                 before = self.events_before_last_append
             elif item.settled:

@@ -18,10 +18,6 @@ class _Unfinished(Struct):
     name: Any = ""
 
 
-def block_key(index: Any) -> Any:
-    return index if type(index) is int else repr(index)
-
-
 def _pieces_by_block(records: list[Row]) -> dict[Any, list[tuple[str, Row]]]:
     """The chunks and runs of a stream, or of the rows that make one up, each with its type."""
     blocks: dict[Any, list[tuple[str, Row]]] = {}
@@ -29,8 +25,7 @@ def _pieces_by_block(records: list[Row]) -> dict[Any, list[tuple[str, Row]]]:
         payload = getattr(record, "data", record)
         piece: Row = getattr(payload, "chunk", payload)
         kind = record.type if piece is payload else piece.type
-        if kind not in ("usage", "finish"):
-            blocks.setdefault(block_key(piece.index), []).append((kind, piece))
+        blocks.setdefault(piece.index, []).append((kind, piece))
     return blocks
 
 
@@ -53,8 +48,8 @@ def _unfinished(pieces: list[tuple[str, Row]], index: Any) -> Any:
     return {"type": block.type, "text": text} if block.type in ("text", "reasoning") else None
 
 
-def _kept_replay_state(state: Any, kept: list[bool]) -> Any:
-    if type(state) is not dict or "blocks" not in state:
+def _kept_replay_state(state: dict[str, Any], kept: list[bool]) -> Any:
+    if "blocks" not in state:
         return state
     blocks = state["blocks"]
     if type(blocks) not in (list, str) or len(blocks) != len(kept):
@@ -68,20 +63,20 @@ def _kept_replay_state(state: Any, kept: list[bool]) -> Any:
 def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dict[Any, Any]) -> str | None:
     """Which part of a reply differs from its stream, if any.
 
-    `chunks` are the stream's unpacked pieces, and `indexes` has a key for each block, in order.
+    `chunks` are the stream's unpacked pieces, and `indexes` has the index of every piece, in order.
     """
     usage: Any = UNSET
     state = reason = usage
     for chunk in chunks:
         kind = chunk.type
         if kind == "block-end":
-            index = chunk.index if type(chunk.index) is int else block_key(chunk.index)
-            if indexes[index] is None:
+            if indexes[index := chunk.index] is None:
                 indexes[index] = chunk.block
         elif kind == "usage":
             usage = chunk.usage
         elif kind == "finish":
             reason, state = chunk.reason, chunk.replayState
+    indexes.pop(None, None)
     blocks, content = list(indexes.values()), reply.message.content
     cut_off = type(reason) is dict and reason.get("kind") == "max-tokens"
     kept = [True] * len(blocks)
@@ -99,4 +94,5 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
             return "content"
     if usage != (reply.usage if type(reply.usage) is dict or not reply.usage else as_plain(reply.usage)):
         return "usage"
-    return None if _kept_replay_state(state, kept) == reply.message.source.replayState else "replay state"
+    state = _kept_replay_state(state, kept) if type(state) is dict else state
+    return None if state == reply.message.source.replayState else "replay state"

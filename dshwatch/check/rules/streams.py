@@ -2,7 +2,6 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import UNSET
@@ -11,19 +10,29 @@ from dshwatch.check.header import Identity
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Handlers, Row, Rules, member, ranges, spread
 from dshwatch.check.rules.content import Content
-from dshwatch.check.rules.replay import block_key, disagreement
+from dshwatch.check.rules.replay import disagreement
 from dshwatch.check.rules.turns import Turns
 from dshwatch.formats.lines import CHUNK_TYPES
 from dshwatch.formats.rows import format_of
 from dshwatch.formats.shapes.common import ENDS_AN_ATTEMPT
 from dshwatch.formats.shapes.late_events import RETIRED_BLOCKS
-from dshwatch.jsontext import SHALLOW_BYTES
 from dshwatch.problems.findings import Outcome
 from dshwatch.problems.variants import Variant
 
 
+def _names_retired_block(record: Row) -> bool:
+    if not (chunk := record.chunk) or record.type != "chunk":
+        return False
+    if chunk.type == "block-start":
+        return chunk.blockType in RETIRED_BLOCKS
+    return bool(chunk.type == "block-end" and chunk.block and chunk.block.type in RETIRED_BLOCKS)
+
+
 class RecordedStreams(Rules):
-    """From v2, a reply holds its stream. A migration replays it, and v4 only looks it over."""
+    """From v2, a reply holds its stream. A migration replays it, and v4 only looks it over.
+
+    A stream with a retired block never decodes at full speed, so only raw rows are searched for one.
+    """
 
     def __init__(self, ledger: Ledger, content: Content) -> None:
         super().__init__(ledger)
@@ -34,36 +43,29 @@ class RecordedStreams(Rules):
         return {"assistant/message": check, "assistant/attempt": check}
 
     def _replay(self, row: Row) -> None:
+        stream = row.data.stream
         chunks: list[Row] = []
         indexes: dict[Any, Any] = {}
-        for record in row.data.stream:
-            if record.type != "chunk":
+        for record in stream:
+            if record.type == "chunk":
+                chunks.append(chunk := record.chunk)
+                indexes[chunk.index] = None
+            else:
                 indexes[record.index] = None
                 if len(record.dt) + 1 != len(record.texts):
                     self.report(Variant.UNEVEN_RUN, upgrade_only=True)
-                continue
-            chunk = record.chunk
-            chunks.append(chunk)
-            kind = chunk.type
-            if kind not in ("usage", "finish"):
-                index = chunk.index
-                indexes[index if type(index) is int else block_key(index)] = None
-                if kind == "block-start" and chunk.blockType == "tool-result":
-                    self.report(Variant.RETIRED_BLOCK, upgrade_only=True)
+        if self._content.raw_row and any(
+            chunk.type == "block-start" and chunk.blockType == "tool-result" for chunk in chunks
+        ):
+            self.report(Variant.RETIRED_BLOCK, upgrade_only=True)
         if row.type == "assistant/attempt":
             self._check_usage(row)
-        elif row.data.stream and (part := disagreement(row.data, row.data.stream, chunks, indexes)):
+        elif stream and (part := disagreement(row.data, stream, chunks, indexes)):
             self.report(Variant.PART_DIFFERS, part)
 
     def _look_over(self, row: Row) -> None:
-        chunks = [chunk for record in row.data.stream if (chunk := record.chunk) and record.type == "chunk"]
-        for chunk in chunks:
-            if chunk.type == "block-start":
-                retired = chunk.blockType in RETIRED_BLOCKS
-            else:
-                retired = chunk.type == "block-end" and chunk.block and chunk.block.type in RETIRED_BLOCKS
-            if retired:
-                self.report(Variant.RETIRED_BLOCK)
+        if self._content.raw_row and any(map(_names_retired_block, row.data.stream)):
+            self.report(Variant.RETIRED_BLOCK)
         if row.type == "assistant/attempt" or row.data.usage is UNSET:
             self._check_usage(row)
 
@@ -87,11 +89,9 @@ class ChunkRows(Rules):
     def __init__(self, ledger: Ledger, identity: Identity, turns: Turns) -> None:
         super().__init__(ledger)
         self._cut, self._turns = identity.seed_length or 0, turns
-        self._format = format_of(self.traits.version)
-        shapes = self._format.rows.variants
-        by_type = {kind: shapes[kind].annotation for kind in CHUNK_TYPES if kind in shapes}
-        self.classes, self._single = frozenset(by_type.values()), by_type.get("assistant/chunk")
-        """Those of the rows that `follow` takes, and of one that is not packed."""
+        shapes = format_of(self.traits.version).rows.variants
+        classes = {kind: shapes[kind].annotation for kind in CHUNK_TYPES if kind in shapes}
+        self._single, self._packed = classes.pop("assistant/chunk", None), frozenset(classes.values())
         self._rows: list[Row] = []
         self._chunks: list[Row] = []
         self._indexes: dict[Any, Any] = {}
@@ -130,48 +130,45 @@ class ChunkRows(Rules):
         self._edges.append(row.seq)
         self.end = row.seq
 
-    def follow(self, row: Row, lines: Iterator[bytes]) -> tuple[Row, bytes | None, Row]:
-        """Take a chunk, and from `lines` those that carry it on. They are most of a log, hence one loop.
+    def follow(self, rows: list[Row]) -> int:
+        """Take the first row, a chunk, and those that carry it on. They are most of a log, hence one loop.
 
-        Returns the last chunk, then the next line if there is one, and its row if it decodes at full speed.
+        Returns how many it took.
         """
-        ledger, data, seq = self.ledger, row.data, row.seq
+        ledger, data, seq = self.ledger, rows[0].data, rows[0].seq
         if seq != self.end or data.step != self._step or data.turn != self._turn:
-            self._branch(row)
-        turn, step, rows, indexes = self._turn, self._step, self._rows, self._indexes
-        decode, classes, single = self._format.decode, self.classes, self._single
-        before = len(rows) + 1
-        while True:
-            rows.append(row)
-            if type(row) is single:
-                chunk, width = data.chunk, 1
-                self._chunks.append(chunk)
-                if (kind := chunk.type) == "finish":
+            self._branch(rows[0])
+        turn, step, indexes = self._turn, self._step, self._indexes
+        packed, single, chunks = self._packed, self._single, self._chunks
+        for taken, row in enumerate(rows):
+            if type(row) in packed:
+                data = row.data
+                if row.seq != seq or data.step != step or data.turn != turn:
+                    break
+                indexes[data.index] = None
+                if len(data.dt) + 1 != (width := len(data.texts)):
+                    self.report(Variant.UNEVEN_ROW, at=(ledger.row + taken, seq))
+                seq += width
+            elif type(row) is single:
+                data = row.data
+                if row.seq != seq or data.step != step or data.turn != turn:
+                    break
+                chunks.append(chunk := data.chunk)
+                indexes[chunk.index] = None
+                if chunk.type == "finish":
                     step = self._step = 0
-                elif kind != "usage":
-                    indexes[index if type(index := chunk.index) is int else block_key(index)] = None
+                seq += 1
             else:
-                indexes[data.index], width = None, len(data.texts)
-                if len(data.dt) + 1 != width:
-                    self.report(Variant.UNEVEN_ROW, at=(ledger.row + len(rows) - before, seq))
-            seq += width
-            if (line := next(lines, None)) is None:
                 break
-            try:
-                row = decode(line)
-            except ValueError, RecursionError:
-                row = None
-            if type(row) not in classes or row.seq != seq or len(line) > SHALLOW_BYTES:
-                break
-            data = row.data
-            if data.step != step or data.turn != turn:
-                break
-        ledger.row += len(rows) - before
+        else:
+            taken = len(rows)
+        self._rows += rows[:taken]
+        ledger.row += taken - 1
         ledger.seq, self.end = seq - 1, seq
-        return rows[-1], line, row
+        return taken
 
     def _one(self, row: Row) -> None:
-        self.follow(row, iter(()))
+        self.follow([row])
 
     def _in_step(self) -> bool:
         last, turns = self._rows[-1], self._turns

@@ -12,11 +12,13 @@ from dshwatch.formats.shapes.language import (
     POSITIVE,
     TEXT,
     Choice,
+    Deviation,
     Exact,
     List,
     OneOf,
     Open,
     Optional,
+    Path,
     Shape,
 )
 from dshwatch.problems.codes import Code
@@ -50,15 +52,36 @@ RUNS = {
 """Consecutive fragments of one block: a row of its own in v0 and v1, later a record in a reply's stream."""
 
 
+class _BlockKey(Shape):
+    """An index that the harness takes whatever it is. It decodes to a key: a whole number, or else a text."""
+
+    @property
+    def annotation(self) -> Any:
+        return int
+
+    def blank(self) -> Any:
+        return repr(UNSET)
+
+    def read(self, value: Any, path: Path, found: list[Deviation]) -> Any:
+        value = MAYBE.read(value, path, found)
+        return value if type(value) is int else repr(value)
+
+
+_KEY = _BlockKey()
+
+
 def chunk(block: Shape, block_type: Shape, checked: bool) -> OneOf:
-    """One piece of a model's reply. Only the migration from v1 has `checked` the members of fragments."""
-    index, text = (COUNT, TEXT) if checked else (MAYBE, MAYBE)
+    """One piece of a model's reply. Only the migration from v1 has `checked` the members of fragments.
+
+    Its `index` is None if it belongs to no block.
+    """
+    index, text = (COUNT, TEXT) if checked else (_KEY, MAYBE)
     delta = Open(index=index, text=text)
     return OneOf(
         "type",
         {
-            "usage": Open(usage=MAYBE),
-            "block-start": Open(index=MAYBE, blockType=block_type),
+            "usage": Open(usage=MAYBE).with_constants(index=None),
+            "block-start": Open(index=_KEY, blockType=block_type),
             "text-delta": delta,
             "reasoning-delta": delta,
             "tool-call-delta": Open(
@@ -67,8 +90,8 @@ def chunk(block: Shape, block_type: Shape, checked: bool) -> OneOf:
                 name=Optional(TEXT.reported_as(Code.TOOL_CALL_NAME_EMPTY)) if checked else MAYBE,
                 text=text,
             ).stored_as(text="argumentsDelta"),
-            "block-end": Open(index=MAYBE, block=block),
-            "finish": Open(reason=MAYBE, replayState=MAYBE),
+            "block-end": Open(index=_KEY, block=block),
+            "finish": Open(reason=MAYBE, replayState=MAYBE).with_constants(index=None),
         },
     )
 

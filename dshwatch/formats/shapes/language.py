@@ -253,7 +253,7 @@ class Exact(Shape):
         self._tag: tuple[str, str] | None = None
         self._names: dict[str, str] = {}
         self._settle: Callable[[Any], None] | None = None
-        self._properties: dict[str, property] = {}
+        self._properties: dict[str, object] = {}
 
     def _twin(self) -> Self:
         twin = copy.copy(self)
@@ -281,7 +281,13 @@ class Exact(Shape):
         """`settle` finishes what full speed left undecoded, or raises ValueError. It takes a rule's place."""
         assert self._rule is None
         twin = self._twin()
-        twin._settle, twin._properties = settle, properties
+        twin._settle, twin._properties = settle, dict(properties)
+        return twin
+
+    def with_constants(self, **constants: object) -> Self:
+        """Attributes that are not in the JSON, so that a rule need not ask which variant it has."""
+        twin = self._twin()
+        twin._properties = constants
         return twin
 
     def _fields(self) -> list[Any]:

@@ -156,6 +156,19 @@ _RECORD = Open(
     chunk=Optional(Open(type=MAYBE, blockType=MAYBE, usage=MAYBE, block=Optional(Open(type=MAYBE)))),
 )
 
+_USUAL_BLOCK = Choice("text", "reasoning", "tool-call", "image", "file")
+_USUAL_RECORD = Open(
+    type=Choice("chunk", *common.RUNS),
+    chunk=Optional(
+        Open(
+            type=Choice(*common.chunk(ANY, ANY, checked=False).variants),
+            blockType=Optional(_USUAL_BLOCK),
+            usage=Optional(Open()),
+            block=Optional(Open(type=_USUAL_BLOCK)),
+        )
+    ),
+)
+
 # Loading accepts any of these three, but the harness's search fails on each that does not fit.
 _TURN_END = UnlessBare(
     OneOf(
@@ -181,9 +194,9 @@ def events(version: int) -> dict[str, Shape]:
         sourceCommandId=MAYBE,
         **dict.fromkeys(source_members("user", "skill-catalog", "subagent-settled"), MAYBE),
     )
-    stream: Shape = List(Lenient(_RECORD)).reported_as(Code.STREAM_INVALID)
+    stream: Shape = List(Mostly(_USUAL_RECORD, Lenient(_RECORD))).reported_as(Code.STREAM_INVALID)
     if version == 3:
-        stream = common.stream(common.chunk(block, TEXT, checked=False))
+        stream = common.stream(common.chunk(block, Mostly(_USUAL_BLOCK, TEXT), checked=False))
     model = Open(kind=Choice("model"), provider=NAME, model=NAME, replayState=MAYBE)
     queued = Open(
         _not_developer,

@@ -1,0 +1,58 @@
+"""Lines are decoded a group at a time, which is faster than taking turns with the rules for each."""
+
+import functools
+import io
+from collections.abc import Iterable, Iterator
+from itertools import compress, count, repeat
+from operator import gt
+
+from dshwatch import jsontext
+from dshwatch.check.rules.base import Row
+from dshwatch.formats.lines import Line
+from dshwatch.formats.rows import Format
+
+_GROUP_BYTES = 1 << 19
+_MAX_REFUSALS = 500
+"""After so many in one group, the rest of it is left to the slow way, which knows when to give up."""
+
+
+def groups_in(text: bytes) -> Iterator[list[bytes]]:
+    return iter(functools.partial(io.BytesIO(text).readlines, _GROUP_BYTES), [])
+
+
+def grouped(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for line in lines:
+        group.append(line)
+        if (size := size + len(line)) >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def decode_quickly(log_format: Format, lines: list[bytes]) -> list[Row]:
+    """A row for each line, or None where it must be read the slow way."""
+    rows: list[Row] = []
+    rest = iter(lines)
+    for _ in range(_MAX_REFUSALS):
+        decode = log_format.decode
+        try:
+            rows.extend(map(decode, rest))  # what it has added stays when a line is refused
+            break
+        except ValueError, RecursionError:
+            rows.append(_first_of_its_type(log_format, lines[len(rows)], decode))
+    rows += repeat(None, len(lines) - len(rows))
+    for at in compress(count(), map(gt, map(len, lines), repeat(jsontext.SHALLOW_BYTES))):
+        if jsontext.is_too_deep(lines[at]):
+            rows[at] = None
+    return rows
+
+
+def _first_of_its_type(log_format: Format, line: bytes, tried: object) -> Row:
+    """The row, if all that stood in the way is that its type had not been admitted."""
+    log_format.admit(Line(line).type)
+    try:
+        return None if log_format.decode is tried else log_format.decode(line)
+    except ValueError, RecursionError:
+        return None
