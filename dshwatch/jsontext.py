@@ -15,8 +15,8 @@ _EXACT_INTEGERS = 2**53
 MAX_DEPTH = 1000
 SHALLOW_BYTES = 2 * MAX_DEPTH
 """What is no longer than this cannot be too deep."""
-_STRIDE, _MANY_BRACKETS = 61, 20
-"""Of the brackets of `MAX_DEPTH` levels, every 61st byte holds about 33."""
+_STRIDE, _MANY_BRACKETS = 127, 10
+"""Of the brackets of `MAX_DEPTH` levels, every 127th byte holds about 16."""
 _IS_BRACKET = bytes(byte in b"[]{}" for byte in range(256))
 
 

@@ -141,7 +141,7 @@ class _Rows:
         numbered = zip(itertools.count(first), lines, rows, strict=False)
 
         def follow_chunks(_: Row) -> None:
-            further = self.rules.chunks.follow(rows[ledger.row - first :]) - 1
+            further = self.rules.chunks.follow(rows, ledger.row - first)
             next(itertools.islice(numbered, further, further), None)
 
         handlers = self.rules.handlers | {kind: [follow_chunks] for kind in CHUNK_TYPES}

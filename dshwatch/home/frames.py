@@ -145,7 +145,7 @@ class Frames:
             size, ends = len(window), _frame_ends(window)
             if not singly and at and len(ends) > 2:
                 stop = ends[-1] if at + size < self._size else ends[-2]
-                if (text := self._decode(window[:stop])) is not None:
+                if (text := self._decode(memoryview(window)[:stop])) is not None:
                     yield Text(text, at, at + stop)
                     at += stop
                     continue
@@ -159,7 +159,7 @@ class Frames:
                 at, was_bad = yield from self._large_or_bad(at)
                 reach = _AFTER_DAMAGE if was_bad else _WINDOW
 
-    def _decode(self, frames: bytes) -> bytes | None:
+    def _decode(self, frames: bytes | memoryview) -> bytes | None:
         """The text of whole frames, or None if it is large or does not decode."""
         try:
             size = _scratch.decompressor.stream_reader(frames, read_across_frames=True).readinto(

@@ -130,24 +130,25 @@ class ChunkRows(Rules):
         self._edges.append(row.seq)
         self.end = row.seq
 
-    def follow(self, rows: list[Row]) -> int:
-        """Take the first row, a chunk, and those that carry it on. They are most of a log, hence one loop.
+    def follow(self, rows: list[Row], start: int) -> int:
+        """Take the chunk at `start`, and those that carry it on. They are most of a log, hence one loop.
 
-        Returns how many it took.
+        Returns how many followed it.
         """
-        ledger, data, seq = self.ledger, rows[0].data, rows[0].seq
+        ledger, data, seq = self.ledger, rows[start].data, rows[start].seq
         if seq != self.end or data.step != self._step or data.turn != self._turn:
-            self._branch(rows[0])
+            self._branch(rows[start])
         turn, step, indexes = self._turn, self._step, self._indexes
         packed, single, chunks = self._packed, self._single, self._chunks
-        for taken, row in enumerate(rows):
+        for at in range(start, len(rows)):
+            row = rows[at]
             if type(row) in packed:
                 data = row.data
                 if row.seq != seq or data.step != step or data.turn != turn:
                     break
                 indexes[data.index] = None
                 if len(data.dt) + 1 != (width := len(data.texts)):
-                    self.report(Variant.UNEVEN_ROW, at=(ledger.row + taken, seq))
+                    self.report(Variant.UNEVEN_ROW, at=(ledger.row + at - start, seq))
                 seq += width
             elif type(row) is single:
                 data = row.data
@@ -161,14 +162,14 @@ class ChunkRows(Rules):
             else:
                 break
         else:
-            taken = len(rows)
-        self._rows += rows[:taken]
-        ledger.row += taken - 1
+            at = len(rows)
+        self._rows += rows[start:at]
+        ledger.row += (further := at - start - 1)
         ledger.seq, self.end = seq - 1, seq
-        return taken
+        return further
 
     def _one(self, row: Row) -> None:
-        self.follow([row])
+        self.follow([row], 0)
 
     def _in_step(self) -> bool:
         last, turns = self._rows[-1], self._turns
