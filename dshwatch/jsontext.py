@@ -24,8 +24,8 @@ def _reject(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-def _has_many_brackets(data: bytes) -> bool:
-    """Judged by a sample, since counting them all would slow a scan by a tenth."""
+def may_be_deep(data: bytes) -> bool:
+    """Judged by a sample of its brackets, since counting them all would slow a scan by a tenth."""
     return data[::_STRIDE].translate(_IS_BRACKET).count(1) >= _MANY_BRACKETS
 
 
@@ -44,7 +44,7 @@ def loads(data: bytes) -> Any:
         value = msgspec.json.decode(data)
     except ValueError:
         value = json.loads(data.decode(errors="replace"), parse_constant=_reject)
-    if len(data) > SHALLOW_BYTES and _has_many_brackets(data):
+    if len(data) > SHALLOW_BYTES and may_be_deep(data):
         _limit_depth(value)
     return value
 
@@ -52,8 +52,7 @@ def loads(data: bytes) -> Any:
 def is_too_deep(data: bytes) -> bool:
     """For JSON that a typed decoder has taken, which skips what it is not asked for at any depth."""
     try:
-        if _has_many_brackets(data):
-            loads(data)
+        loads(data)
     except RecursionError:
         return True
     except ValueError:

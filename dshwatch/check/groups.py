@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import compress, count, repeat
 from operator import gt
 
-from dshwatch import jsontext
 from dshwatch.check.rules.base import Row
 from dshwatch.formats.lines import Line
 from dshwatch.formats.rows import Format
+from dshwatch.jsontext import SHALLOW_BYTES, is_too_deep, may_be_deep
 
 _GROUP_BYTES = 1 << 19
 _MAX_REFUSALS = 500
@@ -43,8 +43,8 @@ def decode_quickly(log_format: Format, lines: list[bytes]) -> list[Row]:
         except ValueError, RecursionError:
             rows.append(_first_of_its_type(log_format, lines[len(rows)], decode))
     rows += repeat(None, len(lines) - len(rows))
-    for at in compress(count(), map(gt, map(len, lines), repeat(jsontext.SHALLOW_BYTES))):
-        if jsontext.is_too_deep(lines[at]):
+    for at in compress(count(), map(gt, map(len, lines), repeat(SHALLOW_BYTES))):
+        if may_be_deep(lines[at]) and is_too_deep(lines[at]):
             rows[at] = None
     return rows
 

@@ -1,5 +1,7 @@
 """All the rules for one log, wired together."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +23,6 @@ from dshwatch.check.rules.streams import ChunkRows, RecordedStreams
 from dshwatch.check.rules.sub_calls import SubCalls
 from dshwatch.check.rules.surface import Surface
 from dshwatch.check.rules.turns import Turns
-from dshwatch.formats.rows import format_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
 
@@ -52,16 +53,15 @@ class RuleBook:
             Lineage(ledger, identity),
         ]
         self._rules = [*relating, Settings(ledger), self._refusals, self._attachments, Newer(ledger, header)]
-        self.handlers: dict[str, list[Callable[[Row], None]]] = {
-            kind: [] for kind in format_of(ledger.traits.version).rows.variants
-        }
-        self._related: set[str] = set()
-        for at, rules in enumerate(self._rules):
-            table = rules.handlers()
-            for kind, handle in table.items():
-                self.handlers.setdefault(kind, []).append(handle)
-            if at < len(relating):
-                self._related.update(table)
+        self._relating = relating
+        self.handlers: defaultdict[str, list[Callable[[Row], None]]] = defaultdict(list)
+        for rules in self._rules:
+            for kind, handle in rules.handlers().items():
+                self.handlers[kind].append(handle)
+
+    @functools.cached_property
+    def _related(self) -> set[str]:
+        return {kind for rules in self._relating for kind in rules.handlers()}
 
     def relates(self, kind: str) -> bool:
         """Whether other rows are judged by what a row of this type holds."""

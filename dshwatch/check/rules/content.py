@@ -18,7 +18,8 @@ SENDABLE = {
     "assistant/message": ("text", "reasoning", "tool-call", "image", "file"),
 }
 SENDABLE_ELSEWHERE = ("text", "reasoning", "tool-call", "image", "file")
-_TEXTS_SENT = {"assistant/message": ("text", "reasoning")}
+_PROSE = frozenset(("text", "reasoning"))
+_TEXTS_SENT = {"assistant/message": _PROSE}
 _DIGEST = re.compile("sha256:([0-9a-f]{64})")
 
 
@@ -64,15 +65,14 @@ class Content(Rules):
         self._images.pop(seq, None)
 
     def inspect(self, row: Row, blocks: list[Row]) -> None:
-        collected = False
+        if not self.raw_row:
+            for block in blocks:
+                if block.type not in _PROSE and (block.type != "tool-call" or "\\u" in block.arguments):
+                    break
+            else:
+                return
+            self._on_attachment(row)
         for block in blocks:
-            kind = block.type
-            if not self.raw_row:
-                if kind in ("text", "reasoning") or (kind == "tool-call" and "\\u" not in block.arguments):
-                    continue
-                if not collected:
-                    self._on_attachment(row)
-                    collected = True
             self._inspect_block(row, block)
 
     def _inspect_block(self, row: Row, block: Row) -> None:
