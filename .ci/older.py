@@ -36,4 +36,6 @@ def copy_for_older_python(checkout, target):
     shutil.copytree(checkout, target, ignore=shutil.ignore_patterns(".*", "__pycache__"))
     for path in target.glob("dshwatch/**/*.py"):
         if "\nlazy " in (source := path.read_text("utf-8")):
-            path.write_text(ast.unparse(_ImportAtUse().visit(ast.parse(source))), "utf-8")
+            source = ast.unparse(_ImportAtUse().visit(ast.parse(source)))
+            ast.parse(source, path)  # fails for a lazy name in a `case` pattern
+            path.write_text(source, "utf-8")

@@ -5,8 +5,7 @@ import tomllib
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
-from msgspec import Struct
-lazy from msgspec import inspect
+from msgspec import Struct, inspect
 
 _WINDOWS_PATH = re.compile(r'(?m)^[^#\'\n]*?"((?:[A-Za-z]:|~|\.\.?|%\w+%)\\(?!\\)[^"\n]*)"')
 """With single backslashes, in double quotes. TOML refuses most, and reads a tab into "D:\\temp"."""

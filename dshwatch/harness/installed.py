@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct, field
-lazy from msgspec.structs import replace
+from msgspec.structs import replace
 
 from dshwatch.errors import DshwatchError
 from dshwatch.formats.traits import NEWEST_FORMAT
