@@ -2,9 +2,9 @@
 
 import contextlib
 import gc
-import json
 import re
 from typing import Any, NoReturn
+lazy import json
 
 import msgspec
 

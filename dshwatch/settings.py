@@ -13,9 +13,10 @@ from dshwatch.config import Config, ValidatorConfig, read_config
 from dshwatch.errors import UsageError
 from dshwatch.home.layout import Home
 from dshwatch.home.roots import find_roots
-from dshwatch.platform import files, folders, shell
+from dshwatch.platform import files, folders
 from dshwatch.state import state_folder
 lazy from dshwatch.home.discovery import find_homes
+lazy from dshwatch.platform import shell
 lazy from dshwatch.platform.autostart import Autostart, Service
 
 _DEFAULT_HOME = "~/.dsh"

@@ -2,8 +2,8 @@
 
 import re
 import time
-import unicodedata
 from datetime import UTC, datetime
+lazy import unicodedata
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dshwatch.api.naming import SeveralMatchError, matching
 from dshwatch.errors import UsageError
 from dshwatch.formats.traits import TRAITS
 from dshwatch.history.mirror import Deleted, Mirror
@@ -23,6 +22,7 @@ from dshwatch.store.presets import missing_presets
 from dshwatch.store.review import review_store
 from dshwatch.store.workspaces import archived_ids
 from dshwatch.text import iso_time, local_time, plural
+lazy from dshwatch.api.naming import SeveralMatchError, matching
 lazy from dshwatch.history.copies import Copies
 lazy from dshwatch.jobs.choice import Opened, for_deleted
 lazy from dshwatch.logs.follow import check_file

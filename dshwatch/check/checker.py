@@ -5,18 +5,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dshwatch import jsontext
-from dshwatch.check import deviations, header
+from dshwatch.check import header
 from dshwatch.check.groups import decode_quickly, grouped, groups_in
 from dshwatch.check.ledger import Ledger
 from dshwatch.check.rules.base import Row, ranges
 from dshwatch.check.rules.book import RuleBook
 from dshwatch.formats.lines import CHUNK_TYPES
 from dshwatch.formats.rows import format_of, parse_header
-from dshwatch.formats.shapes.legacy import modernise
 from dshwatch.formats.traits import TRAITS
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Finding, Outcome, Unknown
 from dshwatch.problems.variants import Variant
+lazy from dshwatch.check import deviations
+lazy from dshwatch.formats.shapes.legacy import modernise
 
 MAX_BAD_ROWS = 100_000
 """Unreadable or out-of-sequence rows after which a file is not worth reading on."""

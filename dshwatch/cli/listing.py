@@ -5,11 +5,11 @@ from argparse import Namespace
 from dshwatch.api import listing
 from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.api.grouping import main_check
-from dshwatch.api.naming import short_ids
 from dshwatch.cli.output import LABEL, columns, emit, progress_bar, say
 from dshwatch.scan.report import Session
 from dshwatch.settings import Settings
 from dshwatch.text import clip, local_time, plural, project_name, size
+lazy from dshwatch.api.naming import short_ids
 
 
 def _show(session: Session, short_id: str, room: int) -> None:

@@ -11,9 +11,10 @@ from typing import Any
 lazy import json
 
 from dshwatch import jsontext
-from dshwatch.platform import shell, terminal
+from dshwatch.platform import terminal
 from dshwatch.text import printable, width
 lazy from dshwatch.api.actions import Action
+lazy from dshwatch.platform import shell
 
 _COLOURS = {
     "healthy": 32,

@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from dshwatch.api import actions
 from dshwatch.api.diagnosis import Diagnosis
-from dshwatch.api.grouping import Group, by_problem, store_problems
-from dshwatch.api.naming import short_ids
 from dshwatch.cli.output import LABEL, columns, emit, invocation, offer, progress_bar, say
 from dshwatch.problems.codes import Code
 from dshwatch.scan.report import Report, Session, health_line
 from dshwatch.settings import Settings
 from dshwatch.text import clip, local_time, plural, printable, project_name, width
+lazy from dshwatch.api import actions
+lazy from dshwatch.api.grouping import Group, by_problem, store_problems
+lazy from dshwatch.api.naming import short_ids
 lazy from dshwatch.api.verify import verify
 
 _DESCRIBED, _NAMED = 3, 8

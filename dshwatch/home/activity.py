@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable
 
 from dshwatch import platform
-from dshwatch.home import known_homes, processes
+from dshwatch.home import processes
 from dshwatch.home.layout import LOCK_NAME, Folder, Home, Listing, unescape_id
 from dshwatch.home.processes import Process
 from dshwatch.platform.base import UNKNOWN_PID
 from dshwatch.platform.files import Stamp
 from dshwatch.platform.processes import describe
+lazy from dshwatch.home import known_homes
 
 
 def spellings(home: Home, running: Iterable[Process] = ()) -> list[str]:

@@ -1,8 +1,8 @@
 """Reads a JSON file of the harness's that an editor or a crash has left a mark on."""
 
-import json
 import re
 from typing import Any
+lazy import json
 
 from msgspec import Struct
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from dshwatch.home import known_homes
 from dshwatch.home.harness_config import storages_of
 from dshwatch.home.layout import Home
 from dshwatch.home.programs import Kind, Match, environment_of, recognise
 from dshwatch.platform import processes
 from dshwatch.platform.processes import Inspected
+lazy from dshwatch.home import known_homes
 
 
 class Process(Struct, frozen=True):

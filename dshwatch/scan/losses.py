@@ -7,7 +7,6 @@ import time
 from msgspec import Struct
 
 from dshwatch.errors import RefusedError
-from dshwatch.history import own_writes
 from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.mirror.catalog import Version
@@ -19,6 +18,7 @@ from dshwatch.problems.findings import Outcome
 from dshwatch.scan import witnesses
 from dshwatch.scan.entries import Entry
 from dshwatch.settings import Settings
+lazy from dshwatch.history import own_writes
 lazy from dshwatch.logs.follow import Follower, check_file
 
 _UNCOUNTED = (Code.NOT_CHECKED, Code.FORMAT_TOO_NEW, Code.DSHWATCH_FAILED)

@@ -3,13 +3,13 @@
 from types import SimpleNamespace
 from typing import Any
 
-from dshwatch.check import deviations
 from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules
 from dshwatch.check.rules.content import Content
 from dshwatch.formats.rows import format_of
 from dshwatch.formats.shapes.language import Deviation
 from dshwatch.problems.variants import Variant
+lazy from dshwatch.check import deviations
 
 
 def _stops_turn(row: dict[str, Any], deviation: Deviation) -> bool:

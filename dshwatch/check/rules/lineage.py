@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import UNSET
 
-from dshwatch.check import deviations
 from dshwatch.check.header import Identity
 from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules, member
@@ -13,6 +12,7 @@ from dshwatch.formats.shapes.language import Deviation
 from dshwatch.formats.shapes.late_events import CATALOG_ENTRY
 from dshwatch.problems.findings import Child, Outcome, Role
 from dshwatch.problems.variants import Variant
+lazy from dshwatch.check import deviations
 
 
 def _role(mode: Any, label: Any) -> Role:

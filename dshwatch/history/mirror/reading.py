@@ -11,8 +11,6 @@ from msgspec import Struct, structs
 
 from dshwatch import jsontext
 from dshwatch.errors import RefusedError
-from dshwatch.history import own_writes
-from dshwatch.history.copy import Copy
 from dshwatch.history.database import DamagedError, DatabaseError, key, text_of
 from dshwatch.history.mirror.catalog import Catalog, Summary, Version
 from dshwatch.history.mirror.objects import Objects, attachment_root
@@ -21,6 +19,8 @@ from dshwatch.home.layout import Home, Listing, generation, walk
 from dshwatch.platform import files
 from dshwatch.settings import Settings
 from dshwatch.text import exact_time, plural, size
+lazy from dshwatch.history import own_writes
+lazy from dshwatch.history.copy import Copy
 lazy from dshwatch.logs.follow import check_file
 lazy from dshwatch.scratch import scratch_folder
 
