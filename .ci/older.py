@@ -3,6 +3,9 @@
 import ast
 import shutil
 
+AT_START = "import sys; sys.set_lazy_imports = lambda mode: None"
+"""A line for a .pth file."""
+
 
 class _ImportAtUse(ast.NodeTransformer):
     def __init__(self):

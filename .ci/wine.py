@@ -21,7 +21,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from older import copy_for_older_python
+from older import AT_START, copy_for_older_python
 
 PYTHON_VERSION = "3.14"
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -112,7 +112,7 @@ def build_python():
         run(*create, *source, f"python={PYTHON_VERSION}", env=os.environ | {"CONDA_PKGS_DIRS": downloads})
     shutil.rmtree(PYTHON / "lib", ignore_errors=True)  # Wine would take it for Lib
     (PYTHON / "Lib/site-packages").mkdir(exist_ok=True)
-    (PYTHON / "Lib/site-packages/dshwatch.pth").write_text("P:\\packages\nS:\\\n")
+    (PYTHON / "Lib/site-packages/dshwatch.pth").write_text(f"P:\\packages\nS:\\\n{AT_START}\n")
 
 
 def build_packages():
@@ -128,7 +128,7 @@ def build():
         (TOOLS, build_tools, []),
         (DEBIAN, build_debian, []),
         (PREFIX, build_prefix, []),
-        (PYTHON, build_python, [PYTHON_VERSION]),
+        (PYTHON, build_python, [PYTHON_VERSION, AT_START]),
         (PACKAGES, build_packages, [PYTHON_VERSION, *REQUIREMENTS]),
     ):
         digest = hashlib.sha256(repr((CACHE, inspect.getsource(recipe), inputs)).encode()).hexdigest()

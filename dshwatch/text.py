@@ -15,6 +15,8 @@ def printable(text: str, keep: str = "") -> str:
 
 def width(text: str) -> int:
     """Terminal columns that printable text takes."""
+    if text.isascii():
+        return len(text)
     return sum(
         0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
         for char in text

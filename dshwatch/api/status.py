@@ -89,7 +89,7 @@ def status(diagnosis: Diagnosis) -> Status:
         locks.holder(settings.state / "daemon.lock"),
     )
     return Status(
-        health=health_line(counts.elements(), len(jobs), store=report.store),
+        health=health_line(counts, len(jobs), store=report.store),
         counts={name: counts[name] for name in SEVERITIES},
         store=report.store,
         jobs=jobs,

@@ -139,13 +139,7 @@ class _Rows:
     def _hand_out(self, lines: list[bytes], rows: list[Row]) -> Row:
         """Returns the last row, if any."""
         ledger, first = self._ledger, self._ledger.row + 1
-        numbered = zip(itertools.count(first), lines, rows, strict=False)
-
-        def follow_chunks(_: Row) -> None:
-            further = self.rules.chunks.follow(rows, ledger.row - first)
-            next(itertools.islice(numbered, further, further), None)
-
-        handlers = self.rules.handlers | {kind: [follow_chunks] for kind in CHUNK_TYPES}
+        numbered, handlers = zip(itertools.count(first), lines, rows, strict=False), self.rules.handlers
         for ledger.row, ledger.line, row in numbered:
             if row is None:
                 rows[ledger.row - first] = self._feed_slowly(ledger.line)
@@ -158,8 +152,12 @@ class _Rows:
                 self._jump(seq)
                 if self._bad_rows >= MAX_BAD_ROWS:
                     break
-            for handle in handlers[row.type]:
-                handle(row)
+            if (kind := row.type) in CHUNK_TYPES:
+                further = self.rules.chunks.follow(rows, ledger.row - first)
+                next(itertools.islice(numbered, further, further), None)
+            else:
+                for handle in handlers[kind]:
+                    handle(row)
         return next(filter(None, reversed(rows[: ledger.row + 1 - first])), None)
 
     def _lose_track(self) -> None:

@@ -1,6 +1,7 @@
 """scan: what is wrong, by problem, on one screen."""
 
 from argparse import Namespace
+from collections import Counter
 
 from dshwatch.api.diagnosis import Diagnosis
 from dshwatch.cli.output import LABEL, columns, emit, invocation, offer, progress_bar, say
@@ -63,7 +64,7 @@ def _render(report: Report, args: Namespace) -> None:
         say(f"and {more} more: {command}" if more else f"see them: {command}", LABEL, wrap=False)
     if around or groups:
         say()
-    say(health_line((one.severity for one in report.sessions), None, store=report.store))
+    say(health_line(Counter(one.severity for one in report.sessions), None, store=report.store))
     if report.deleted:
         say(
             f"{plural(report.deleted, 'session')} can be restored: {invocation(args, 'list', '--deleted')}",

@@ -13,6 +13,7 @@ from dshwatch.settings import Settings
 lazy from dshwatch.cli.demo import demo
 lazy from dshwatch.cli.output import say
 lazy from dshwatch.cli.scan import scan
+lazy from dshwatch.daemon.libraries import preload
 lazy from dshwatch.daemon.main import run
 
 
@@ -26,6 +27,7 @@ def first_look(settings: Settings, args: Namespace) -> int:
 
 
 def daemon(settings: Settings, args: Namespace) -> int:
+    preload()
     run(settings)
     return 0
 

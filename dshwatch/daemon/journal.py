@@ -3,22 +3,8 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Iterator
 
-
-@contextlib.contextmanager
-def _without(*modules: str) -> Iterator[None]:
-    hidden = [name for name in modules if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes its import fail
-    try:
-        yield
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
-
-with _without("rich", "ssl"):  # structlog loads them if it can, and they would be a tenth of our memory
-    import structlog
+import structlog
 
 log = structlog.get_logger()
 

@@ -1,5 +1,6 @@
 """Acts on what is known of each log and of the store: counts it, announces it, and queues its repair."""
 
+from collections import Counter
 from collections.abc import Container
 
 from dshwatch.api.requests import unasked, unasked_for_store
@@ -25,6 +26,7 @@ class Verdicts:
         self._scanner, self._jobs, self._children = scanner, jobs, children
         self._announcer, self._news = announcer, news
         self._severities: dict[str, Severity] = {}
+        self._counts: Counter[Severity] = Counter()
         self._asked: dict[str, set[tuple[str, str]]] = {}
         """By folder, the faults that a scan has been started for."""
         self._store = Store()
@@ -32,7 +34,14 @@ class Verdicts:
 
     def health(self) -> str:
         total = len(self._scanner.listing.folders)
-        return health_line(self._severities.values(), len(self._jobs.pending), total, self._store)
+        return health_line(self._counts, len(self._jobs.pending), total, self._store)
+
+    def _set_severity(self, folder: str, severity: Severity | None) -> None:
+        if before := self._severities.pop(folder, None):
+            self._counts[before] -= 1
+        if severity:
+            self._severities[folder] = severity
+            self._counts[severity] += 1
 
     def on_all(self, activity: Activity, skip: Container[str] = ()) -> list[str]:
         """Return the folders of the sessions that are open in the harness."""
@@ -71,7 +80,7 @@ class Verdicts:
     def on_gone(self, folder: str) -> None:
         for kind in (BROKEN, STUCK):
             self._announcer.take_back(kind + folder)
-        self._severities.pop(folder, None)
+        self._set_severity(folder, None)
         self._asked.pop(folder, None)
 
     def losses_changed(self) -> bool:
@@ -92,9 +101,9 @@ class Verdicts:
             raise
         except Exception as error:  # nothing is told or queued, and the other logs are still judged
             log.error("cannot judge a log", path=folder.log, error=own_failure(error))
-            self._severities[folder.path] = "warning"
+            self._set_severity(folder.path, "warning")
             return []
-        self._severities[folder.path] = session.severity
+        self._set_severity(folder.path, session.severity)
         if not scanner.deferred:
             self._asked.pop(folder.path, None)
         elif self._awaits_scan(folder):

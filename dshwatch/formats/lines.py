@@ -11,7 +11,7 @@ from dshwatch import jsontext
 from dshwatch.formats.shapes.common import RUNS
 
 Json = dict[str, Any]
-CHUNK_TYPES = ("assistant/chunk", *RUNS)
+CHUNK_TYPES = frozenset(("assistant/chunk", *RUNS))
 _HEAD = re.compile(rb'\{"type":"([a-z/-]+)","seq0?":(\d{1,15}),')
 _CITATIONS = re.compile(rb',"sourceEventSeqs":(\[[\d,\[\]]*\])(?:,"surfaceOp":(?:"append"|\{[^{}]*\}))?\}\n')
 _APPENDS = b'"surfaceOp":"append"}\n'

@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from dshwatch.home.frames import MAGIC, Flaw, Frames, Text
 from dshwatch.home.layout import is_compressed
-from dshwatch.platform.files import Stamp, open_regular
+from dshwatch.platform.files import Stamp, anchor_of, open_regular
 
 MAX_ROW = 64 << 20
 MAX_TEXT, MAX_RATIO = 1 << 30, 200
 """A log may expand to MAX_TEXT plus MAX_RATIO times its size. Real ones expand 3 to 10 times."""
 _PLAIN_CHUNK = 1 << 20
-_ANCHOR = 64
 
 
 class Batch(Struct, gc=False):
@@ -42,13 +41,15 @@ class LogReader:
     def __init__(self, path: str, name: str | None = None) -> None:
         self.path = path
         self.stamp: Stamp | None = None
+        self.anchor = 0
+        """Of the file's end, as of `stamp`."""
         self.at_rest = False
         """Between frames, where reading may be broken off and resumed."""
         self.in_last_append = False
         self._compressed = is_compressed(name or path)
         self._framed = self._compressed
         self._offset = 0
-        self._anchor = b""
+        self._anchor = 0
         self._partial = bytearray()
         """The start of a line whose end has not come yet."""
         self._total = 0
@@ -59,11 +60,7 @@ class LogReader:
             return False
         now = Stamp.of(os.fstat(file.fileno()))
         grown = now == self.stamp or (now.inode == self.stamp.inode and now.size > self.stamp.size)
-        return grown and self._read_anchor(file) == self._anchor
-
-    def _read_anchor(self, file: BinaryIO) -> bytes:
-        file.seek(max(0, self._offset - _ANCHOR))
-        return file.read(min(self._offset, _ANCHOR))
+        return grown and anchor_of(file, self._offset) == self._anchor
 
     def read(self, singly: bool = False) -> Iterator[Batch | Mishap]:
         with open_regular(self.path) as file:
@@ -85,7 +82,8 @@ class LogReader:
             parts = Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
             yield from self._lines(parts, size)
         finally:
-            self._anchor = self._read_anchor(file)
+            self._anchor = anchor_of(file, self._offset)
+            self.anchor = self._anchor if self._offset == size else anchor_of(file, size)
 
     def _plain(self, file: BinaryIO, size: int) -> Iterator[Text]:
         """Lines do not show where an append began: it is all that is new, or else the last line."""

@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import stat
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +17,8 @@ from msgspec import Struct
 from dshwatch import platform
 
 Content = bytes | Path
+ANCHOR_BYTES = 64
+"""The mirror stores checksums of so many bytes."""
 _INODE_RANGE = 2**63 - 25
 """A prime. ReFS has file ids of 128 bits, which neither SQLite nor MessagePack stores."""
 
@@ -37,6 +40,12 @@ def fingerprint(file: BinaryIO, limit: int | None = None) -> tuple[str, int]:
         digest.update(block)
         size += len(block)
     return digest.hexdigest(), size
+
+
+def anchor_of(file: BinaryIO, size: int) -> int:
+    """The checksum of the last bytes before `size`. While it holds, the file has most likely only grown."""
+    file.seek(max(0, size - ANCHOR_BYTES))
+    return zlib.crc32(file.read(min(size, ANCHOR_BYTES)))
 
 
 def hash_of(path: Path, limit: int | None = None) -> str | None:
@@ -133,7 +142,7 @@ def give_to_owner(path: Path) -> None:
 
 def nearest_folder(path: Path) -> Path:
     """`path`, or the first folder above it that exists. On Windows even the drive may be gone."""
-    return next((one for one in (path, *path.absolute().parents) if os.path.isdir(one)), path)
+    return path if os.path.isdir(path) else next(filter(os.path.isdir, path.absolute().parents), path)
 
 
 def free_bytes(path: Path) -> int:

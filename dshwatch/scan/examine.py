@@ -16,7 +16,8 @@ def unplanned(follower: Follower) -> Entry:
     """The entry for what `follower` has read, with a guess in place of a plan."""
     outcome = follower.outcome()
     brief = structs.replace(outcome, findings=[finding.brief() for finding in outcome.findings])
-    entry = Entry(follower.reader.stamp, brief, committed=follower.events_before_last_append)
+    reader = follower.reader
+    entry = Entry(reader.stamp, brief, committed=follower.events_before_last_append, anchor=reader.anchor)
     if faults := outcome.faults:
         entry.guessed, (entry.steps, entry.obstacle) = True, guess(faults)
     return entry

@@ -10,9 +10,9 @@ from dshwatch.errors import RefusedError
 from dshwatch.history.losses import Loss, Losses
 from dshwatch.history.mirror import Mirror
 from dshwatch.history.mirror.catalog import Version
-from dshwatch.history.mirror.pieces import anchor_of, within_rollback
+from dshwatch.history.mirror.pieces import within_rollback
 from dshwatch.home.layout import Listing, generation, is_compressed, read_folder, session_of
-from dshwatch.platform.files import Stamp, open_regular, stamp_of
+from dshwatch.platform.files import Stamp, anchor_of, open_regular, stamp_of
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome
 from dshwatch.scan import witnesses
@@ -59,13 +59,12 @@ class LossDetector:
         self.losses = Losses(settings.state)
 
     def observe(self, path: str, before: Entry | None, after: Entry) -> None:
-        """`before` is what was known of the log. It sets `after.anchor`, so call it before storing that."""
+        """`before` is what was known of the log. It may amend `after`, so call it before storing that."""
         if after.stamp is None or not _is_counted(after):
             return
         log = _Log(path, session_of(path), after.stamp, after.outcome)
         before = before if before and _is_counted(before) else None
         with contextlib.suppress(OSError):  # the log has gone since it was read
-            after.anchor = log.anchor(log.stamp.size)
             grown = bool(before and before.stamp and log.extends(before.stamp.size, before.anchor))
             self._end_what_is_back(log, before, grown)
             versions = self._outdated_versions(log)
@@ -87,9 +86,6 @@ class LossDetector:
         """A cheaper `observe`, for a log that is known to have only grown."""
         if not all(loss.ended for loss in self.losses.of(session_of(path))):
             self.observe(path, before, after)
-        elif after.stamp:
-            with contextlib.suppress(OSError), open_regular(path) as file:
-                after.anchor = anchor_of(file, after.stamp.size)
 
     def _since(self, log: _Log, before: Entry, grown: bool, copy: str = "") -> tuple[Loss, Stamp] | None:
         """The loss since the log was as `before`, and the stamp of the evidence. `copy` has those bytes."""

@@ -156,10 +156,9 @@ def worst(checks: Iterable[Check]) -> Severity:
 
 
 def health_line(
-    severities: Iterable[Severity], pending: int | None, total: int = 0, store: Store | None = None
+    counts: Counter[Severity], pending: int | None, total: int = 0, store: Store | None = None
 ) -> str:
-    """With a `total` above the number of severities, the line is marked as partial."""
-    counts = Counter(severities)
+    """With a `total` above that of the counts, the line is marked as partial."""
     known = counts.total()
     parts = [
         f"dshwatch: {plural(max(known, total), 'session')}: "

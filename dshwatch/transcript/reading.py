@@ -36,7 +36,6 @@ _EARLY_ENDS = {
     "blocked": "The turn was blocked.",
 }
 _SECOND_WRITER = "The log goes back to an earlier point here, as when two windows write to it."
-_CHUNKS = frozenset(CHUNK_TYPES)
 
 
 class Reading:
@@ -74,7 +73,7 @@ class Reading:
                 if row.seq != self._expected:
                     yield from self._out_of_order(row.seq)
                 self._expected = row.seq + row.width
-            if row.type in _CHUNKS:
+            if row.type in CHUNK_TYPES:
                 self._chunks.append(row)
                 continue
             if row.type in ENDS_AN_ATTEMPT:

@@ -7,12 +7,12 @@ import time
 from typing import BinaryIO
 
 from dshwatch.history.mirror.catalog import Version
-from dshwatch.history.mirror.pieces import anchor_of, crc_of, first_bytes, within_rollback
+from dshwatch.history.mirror.pieces import crc_of, first_bytes, within_rollback
 from dshwatch.history.mirror.reading import Mirror, last_with_bytes
 from dshwatch.home.frames import Flaw, Frames
 from dshwatch.home.layout import is_compressed, session_of
 from dshwatch.platform import files
-from dshwatch.platform.files import Stamp
+from dshwatch.platform.files import Stamp, anchor_of
 
 _BYTES_AT_ONCE = 8 << 20
 _LARGEST_APPEND = 64 << 20

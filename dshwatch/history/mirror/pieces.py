@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from msgspec import Struct
 
@@ -18,19 +18,12 @@ from dshwatch.platform import files
 lazy from dshwatch.logs.compare import header_of
 
 _ROLLBACK_NS = 5_000_000_000
-_ANCHOR = 64
 _NAME = re.compile(r"(.+\+)([0-9a-f]{8})(?:-([0-9a-f]{8})-([0-9]+))?\.(session[^+]+)")
 
 
 def within_rollback(before: files.Stamp, after: files.Stamp) -> bool:
     """Whether a log changed so soon after an append that the harness may have taken that append back."""
     return before.inode == after.inode and 0 <= after.modified - before.modified <= _ROLLBACK_NS
-
-
-def anchor_of(file: BinaryIO, size: int) -> int:
-    """The checksum of the last bytes before `size`. While it holds, the log has most likely only grown."""
-    file.seek(max(0, size - _ANCHOR))
-    return zlib.crc32(file.read(min(size, _ANCHOR)))
 
 
 def crc_of(blocks: Iterable[bytes]) -> tuple[int, int]:
@@ -123,7 +116,7 @@ class Pieces:
             return {}
 
     def anchor(self, version: Version) -> int:
-        return crc_of(self.blocks(version.pieces, max(0, version.size - _ANCHOR)))[1]
+        return crc_of(self.blocks(version.pieces, max(0, version.size - files.ANCHOR_BYTES)))[1]
 
     def sound_part(self, version: Version) -> tuple[int, int] | None:
         """The size and CRC of all of it, or of what a power cut has left of it. None if it is damaged."""
