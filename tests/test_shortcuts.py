@@ -1,17 +1,22 @@
 """What is done only for speed gives the result of the plain way."""
 
+import io
+import itertools
 import json
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dshwatch.check import groups
 from dshwatch.check.checker import Checker
 from dshwatch.check.rules.base import spread
 from dshwatch.formats.rows import Format
+from dshwatch.home import frames
 from dshwatch.home.reader import Batch, LogReader
 from dshwatch.jobs import candidate
 from dshwatch.logs.read import reads_cleanly
@@ -83,6 +88,35 @@ def test_blanks_between_values_change_no_verdict(seed):
     rows, _ = mutants.mutant(seed, 0)
     spaced = [row if type(row) is bytes else json.dumps(row).encode() + b"\n" for row in rows]
     assert _verdict(0, spaced) == _verdict(0, map(files.line, rows))
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 10**6), st.sampled_from(faults.ALL), st.integers(1, 3000), st.integers(0, 3))
+def test_how_lines_are_grouped_changes_no_verdict(seed, version, size, refusals):
+    lines = [files.line(row) for row in mutants.mutant(seed, version)[0]]
+    checker = Checker(version)
+    with mock.patch.multiple(groups, _GROUP_BYTES=size, _MAX_REFUSALS=refusals):
+        checker.feed_text(b"".join(lines))
+    assert checker.outcome() == _verdict(version, io.BytesIO(b"".join(lines)))
+
+
+def test_frames_are_found_alike_by_lengths_that_were_met_before():
+    rows = Conversation("s", 0).turn().turn().rows
+    parts = files.frames(rows, 1)
+    data, ends = b"".join(parts), [0, *itertools.accumulate(map(len, parts))]
+    for size in (len(data), *range(0, len(data), 7)):
+        assert frames._frame_ends(data[:size]) == [end for end in ends if end <= size]
+
+
+def test_the_daemons_libraries_are_loaded_without_what_it_never_uses():
+    script = (
+        "import sys; from dshwatch.daemon import libraries; libraries.preload();"
+        "from dshwatch.daemon import journal, schedule; journal.configure('info'); journal.log.info('said');"
+        "schedule.Schedule(9, print).start();"
+        "print(sys.get_lazy_imports(), [one for one in ('asyncio', 'ssl', 'rich') if sys.modules.get(one)])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "normal []\n" and "event='said'" in done.stderr
 
 
 _POOL = """

@@ -87,11 +87,21 @@ def test_a_poisoned_session_is_announced_queued_repaired_and_continued(user):
         (path,) = user.home.glob("sessions/*/victim/*.zstd")
         repaired = path.read_bytes()
         assert "KEEP-ask" in marks(rows_of(path))
-        shutil.rmtree(path.parent)
+        # Under Wine a folder cannot go while a deleted file in it is still being read.
+        wait_for(lambda: shutil.rmtree(path.parent, ignore_errors=True) or not path.parent.exists())
         told("lost")
         run(user, "restore", "victim", "--now")
         assert path.read_bytes() == repaired
     assert_no_failure(log.read_text("utf-8"))
+
+
+def test_a_project_folder_without_a_drive_is_on_the_current_one(user):
+    """As in a home that was brought from Linux."""
+    conversation = Conversation("carried", 4).turn()
+    conversation.header["cwd"] = user.root.as_posix().removeprefix(user.root.drive)
+    user.write(conversation)
+    assert user.json("show", "carried", cwd=user.root)["checks"] == []
+    assert "error" not in harness.judge(user.home, ["carried"])[1]["carried"]
 
 
 def test_the_daemon_mirrors_the_sidebar_without_making_a_burst_of_saves_fail(user):

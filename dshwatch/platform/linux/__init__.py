@@ -12,8 +12,6 @@ from dshwatch.platform.base import Forker, LockView, Running
 # ruff: noqa: E402 - mypy must see this assertion before the imports that follow
 assert sys.platform != "win32"
 
-lazy import threading
-
 from dshwatch.platform.posix import InodeView, Posix
 lazy from dshwatch.platform.autostart import Autostart, Service
 lazy from dshwatch.platform.linux import forks
@@ -91,7 +89,8 @@ class Linux(Posix):
         return ""
 
     def forker(self) -> Forker | None:
-        return forks.run if threading.active_count() == 1 else None
+        """The kernel is asked, since `threading` does not know the threads that libraries start."""
+        return forks.run if "\nThreads:\t1\n" in _read("/proc/self/status") else None
 
     def cores(self) -> int:
         if sys.platform == "linux":  # this module is also type-checked as for macOS
