@@ -91,11 +91,11 @@ def test_blanks_between_values_change_no_verdict(seed):
 
 
 @settings(max_examples=200)
-@given(st.integers(0, 10**6), st.sampled_from(faults.ALL), st.integers(1, 3000), st.integers(0, 3))
-def test_how_lines_are_grouped_changes_no_verdict(seed, version, size, refusals):
+@given(st.integers(0, 10**6), st.sampled_from(faults.ALL), st.integers(1, 3000))
+def test_how_lines_are_grouped_changes_no_verdict(seed, version, size):
     lines = [files.line(row) for row in mutants.mutant(seed, version)[0]]
     checker = Checker(version)
-    with mock.patch.multiple(groups, _GROUP_BYTES=size, _MAX_REFUSALS=refusals):
+    with mock.patch.object(groups, "_GROUP_BYTES", size):
         checker.feed_text(b"".join(lines))
     assert checker.outcome() == _verdict(version, io.BytesIO(b"".join(lines)))
 

@@ -12,8 +12,6 @@ from dshwatch.formats.rows import Format
 from dshwatch.jsontext import SHALLOW_BYTES, is_too_deep, may_be_deep
 
 _GROUP_BYTES = 1 << 19
-_MAX_REFUSALS = 500
-"""After so many in one group, the rest of it is left to the slow way, which knows when to give up."""
 
 
 def groups_in(text: bytes) -> Iterator[list[bytes]]:
@@ -35,14 +33,12 @@ def decode_quickly(log_format: Format, lines: list[bytes]) -> list[Row]:
     """A row for each line, or None where it must be read the slow way."""
     rows: list[Row] = []
     rest = iter(lines)
-    for _ in range(_MAX_REFUSALS):
+    while len(rows) < len(lines):
         decode = log_format.decode
         try:
             rows.extend(map(decode, rest))  # what it has added stays when a line is refused
-            break
         except ValueError, RecursionError:
             rows.append(_first_of_its_type(log_format, lines[len(rows)], decode))
-    rows += repeat(None, len(lines) - len(rows))
     for at in compress(count(), map(gt, map(len, lines), repeat(SHALLOW_BYTES))):
         if may_be_deep(lines[at]) and is_too_deep(lines[at]):
             rows[at] = None
