@@ -63,6 +63,7 @@ def idle(root, seed):
         empty = measure.resident(daemon.process.pid)
     with user.daemon(_MIRROR) as daemon:
         _await_mirror(user)
+        time.sleep(10)  # a first mirror tidies up some seconds after it has ended
         _await_calm(daemon)
         share = measure.share_of_a_core(daemon.process.pid, lambda: time.sleep(60))
         memory = measure.resident(daemon.process.pid)
