@@ -36,8 +36,6 @@ class Surface(Rules):
         """Told of each row that replaces messages."""
         self._prompt = hash("")
         self._first_row = (0, 0)
-        self._is_early = True
-        """Until there has been a message in a step."""
 
     def handlers(self) -> Handlers:
         return {
@@ -119,8 +117,10 @@ class Surface(Rules):
 
     def _add(self, row: Row, kind: int, holder: Row, citations: Citations | UnsetType, mark: int = 0) -> None:
         """`citations` are those that name messages. A reply's name its chunks."""
-        if self._is_early:
-            self._check_early()
+        if not self._seqs:
+            self._first_row = self.ledger.here
+        if self._turns.step_seq < 0 and not self.traits.prompt_is_message:
+            self.report(Variant.MESSAGE_BEFORE_STEP)
         seq = row.seq
         cited = [] if citations is UNSET else self._checked(citations, seq)
         if row.surfaceOp == "append":
@@ -130,13 +130,6 @@ class Surface(Rules):
             for tell in self.on_change:
                 tell(row)
         self._content.inspect(row, holder.content)
-
-    def _check_early(self) -> None:
-        if not self._seqs:
-            self._first_row = self.ledger.here
-        self._is_early = self._turns.step_seq < 0
-        if self._is_early and not self.traits.prompt_is_message:
-            self.report(Variant.MESSAGE_BEFORE_STEP)
 
     def _checked(self, citations: Citations, seq: int) -> list[tuple[int, int]] | None:
         if len(citations) == 1 and type(only := citations[0]) is int and self._chunks.end <= only < seq:
