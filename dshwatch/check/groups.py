@@ -3,8 +3,6 @@
 import functools
 import io
 from collections.abc import Iterable, Iterator
-from itertools import compress, count, repeat
-from operator import gt
 
 from dshwatch.check.rules.base import Row
 from dshwatch.formats.lines import Line
@@ -39,9 +37,8 @@ def decode_quickly(log_format: Format, lines: list[bytes]) -> list[Row]:
             rows.extend(map(decode, rest))  # what it has added stays when a line is refused
         except ValueError, RecursionError:
             rows.append(_first_of_its_type(log_format, lines[len(rows)], decode))
-    for at in compress(count(), map(gt, map(len, lines), repeat(SHALLOW_BYTES))):
-        if may_be_deep(lines[at]) and is_too_deep(lines[at]):
-            rows[at] = None
+    if too_deep := {line for line in lines if len(line) > SHALLOW_BYTES and may_be_deep(line) and is_too_deep(line)}:
+        return [None if line in too_deep else row for line, row in zip(lines, rows, strict=True)]
     return rows
 
 

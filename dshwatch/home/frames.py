@@ -12,7 +12,8 @@ from msgspec import Struct
 MAGIC = b"\x28\xb5\x2f\xfd"
 _SKIPPABLE = re.compile(rb"(?s)[\x50-\x5f]\x2a\x4d\x18(.{4})")
 """Frames without content, which pzstd and seekable compressors add and the harness refuses."""
-_WINDOW = 1 << 17
+_WINDOW, _FIRST_WINDOW = 1 << 17, 1 << 10
+"""The first frame comes alone, so the rest of its window is walked in vain."""
 _AFTER_DAMAGE = 256
 """The window starts small again, or each of many damaged frames would cost a walk through a whole one."""
 _CHUNK = 1 << 22
@@ -141,7 +142,8 @@ class Frames:
         """Small frames are decoded in runs unless `singly`. The first and the last always come alone."""
         reach = _WINDOW
         while at < self._size:
-            window, reach = self._data[at : at + reach], min(2 * reach, _WINDOW)
+            window = self._data[at : at + (reach if at else _FIRST_WINDOW)]
+            reach = min(2 * reach, _WINDOW)
             size, ends = len(window), _frame_ends(window)
             if not singly and at and len(ends) > 2:
                 stop = ends[-1] if at + size < self._size else ends[-2]

@@ -19,6 +19,8 @@ from dshwatch import platform
 Content = bytes | Path
 ANCHOR_BYTES = 64
 """The mirror stores checksums of so many bytes."""
+_READ_AHEAD = 4096
+"""Most reads are either large, or of a few bytes at some offset. The default is 128 KiB."""
 _INODE_RANGE = 2**63 - 25
 """A prime. ReFS has file ids of 128 bits, which neither SQLite nor MessagePack stores."""
 
@@ -206,7 +208,7 @@ def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
-    return open(descriptor, "rb")
+    return open(descriptor, "rb", _READ_AHEAD)
 
 
 class Stamp(Struct, frozen=True, array_like=True, gc=False):

@@ -1,6 +1,5 @@
 """The surface: the messages that the model is shown, as appends and replacements leave them."""
 
-from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
@@ -25,8 +24,10 @@ class Surface(Rules):
     ) -> None:
         super().__init__(ledger)
         self._turns, self._calls, self._content, self._chunks = turns, calls, content, chunks
-        self._seqs, self._kinds, self._marks = array("q"), array("q"), array("q")
-        self._order = array("q")
+        self._seqs: list[int] = []
+        self._kinds: list[int] = []
+        self._marks: list[int] = []
+        self._order: list[int] = []
         """Ascending, for bisection: a replacement takes the place of the first node that it replaces."""
         self._place: dict[int, int] = {}
         self._replaced_at = -1
@@ -54,7 +55,7 @@ class Surface(Rules):
 
     def is_span(self, seqs: list[int]) -> bool:
         first = self.index(seqs[0])
-        return first is not None and self._seqs[first : first + len(seqs)].tolist() == seqs
+        return first is not None and self._seqs[first : first + len(seqs)] == seqs
 
     @property
     def head(self) -> int | None:
@@ -170,7 +171,7 @@ class Surface(Rules):
             self._content.forget(seq)
         self._place[row.seq], self._replaced_at = self._order[first], row.seq
         for column, value in ((self._seqs, row.seq), (self._kinds, kind), (self._marks, mark)):
-            column[where] = array("q", [value])
+            column[where] = [value]
         del self._order[first + 1 : where.stop]
         if owners:
             self._note_halves(first, owners)

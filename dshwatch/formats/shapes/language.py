@@ -256,7 +256,8 @@ class Exact(Shape):
         self._properties: dict[str, object] = {}
 
     def _twin(self) -> Self:
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
         twin.__dict__.pop("_struct", None)
         twin.__dict__.pop("annotation", None)
         return twin
