@@ -138,11 +138,13 @@ class _Rows:
 
     def _hand_out(self, lines: list[bytes], rows: list[Row]) -> Row:
         """Returns the last row, if any."""
-        ledger, first = self._ledger, self._ledger.row + 1
-        numbered, handlers = zip(itertools.count(first), lines, rows, strict=False), self.rules.handlers
-        for ledger.row, ledger.line, row in numbered:
-            if row is None:
-                rows[ledger.row - first] = self._feed_slowly(ledger.line)
+        ledger, handlers, at, last = self._ledger, self.rules.handlers, -1, len(rows) - 1
+        while at < last:
+            at += 1
+            ledger.row += 1
+            ledger.line = lines[at]
+            if (row := rows[at]) is None:
+                rows[at] = self._feed_slowly(ledger.line)
                 if self._bad_rows >= MAX_BAD_ROWS:
                     break
                 continue
@@ -153,12 +155,11 @@ class _Rows:
                 if self._bad_rows >= MAX_BAD_ROWS:
                     break
             if (kind := row.type) in CHUNK_TYPES:
-                further = self.rules.chunks.follow(rows, ledger.row - first)
-                next(itertools.islice(numbered, further, further), None)
+                at += self.rules.chunks.follow(rows, at)
             else:
                 for handle in handlers[kind]:
                     handle(row)
-        return next(filter(None, reversed(rows[: ledger.row + 1 - first])), None)
+        return next(filter(None, reversed(rows[: at + 1])), None)
 
     def _lose_track(self) -> None:
         self._ledger.suppress_followups(hole=True)
