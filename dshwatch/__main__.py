@@ -1,4 +1,4 @@
-from dshwatch.cli.main import main
+from dshwatch.cli.main import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

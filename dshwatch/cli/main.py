@@ -1,6 +1,7 @@
 """The entry point: parse, dispatch, and turn failures into a message and an exit code."""
 
 import atexit
+import contextlib
 import gc
 import importlib
 import os
@@ -49,7 +50,6 @@ def main(argv: list[str] | None = None) -> int:
     terminal.prepare()
     args = parser.build(words).parse_args(words)
     signal.signal(signal.SIGTERM, _terminate)
-    atexit.register(gc.freeze)  # or the interpreter would collect it all once more, just to end
     try:
         return _dispatch(args)
     except (DshwatchError, OSError, MemoryError) as error:
@@ -69,3 +69,18 @@ def main(argv: list[str] | None = None) -> int:
             raise
         print(f"{own_failure(error)}. Please report it; DSHWATCH_DEBUG=1 shows more.", file=sys.stderr)
         return 4
+
+
+def _leave(code: int) -> NoReturn:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError):  # a command that succeeded has flushed its output already
+            stream.flush()
+    os._exit(code)
+
+
+def run() -> int:
+    """As a process. After its threads and exit handlers, it ends without taking the interpreter apart."""
+    codes: list[int] = []
+    atexit.register(lambda: codes and _leave(codes[0]))  # the first to be registered is the last to run
+    codes.append(main())
+    return codes[0]
