@@ -37,7 +37,9 @@ def decode_quickly(log_format: Format, lines: list[bytes]) -> list[Row]:
             rows.extend(map(decode, rest))  # what it has added stays when a line is refused
         except ValueError, RecursionError:
             rows.append(_first_of_its_type(log_format, lines[len(rows)], decode))
-    if too_deep := {line for line in lines if len(line) > SHALLOW_BYTES and may_be_deep(line) and is_too_deep(line)}:
+    if too_deep := {
+        line for line in lines if len(line) > SHALLOW_BYTES and may_be_deep(line) and is_too_deep(line)
+    }:
         return [None if line in too_deep else row for line, row in zip(lines, rows, strict=True)]
     return rows
 

@@ -106,7 +106,9 @@ class Format:
             # One class for texts and for reasoning lets the interpreter specialise the rule that reads both.
             payloads = {run: run.plus(**common.IN_STEP) for run in common.RUNS.values()}
             for kind, run in common.RUNS.items():
-                packed = Exact(seq=COUNT, time=INTEGER, data=payloads[run])
+                packed = Exact(seq=COUNT, time=common.RUN_START, data=payloads[run]).with_rare_rule(
+                    lambda row: common.times_stay_safe(row.time, row.data.dt), ("data", "dt")
+                )
                 rows[kind] = packed.stored_as(seq="seq0", time="time0")
         else:
             rows["assistant/message"] = rows["assistant/message"].plus(

@@ -268,6 +268,16 @@ def reply_without_stream(c):
     del c.turn().find("assistant/message", -1)["data"]["stream"]
 
 
+@fault("stream-invalid", (2, 3))
+def gaps_add_up_to_an_unsafe_time(c):
+    next(one for one in _new_objects(c, c.turn) if one.get("dt"))["dt"][0] = 2**53 - 1
+
+
+@fault("payload-invalid", (0, 1))
+def packed_row_runs_past_the_last_safe_time(c):
+    next(one for one in _new_objects(c, c.turn) if "time0" in one and one["data"]["dt"])["time0"] = 2**53 - 1
+
+
 @fault("stream-invalid", (4,))
 def failed_attempt_with_a_null_in_its_stream(c):
     c.open_turn().stream(list(c.fragments(text("Half a"))))

@@ -11,6 +11,17 @@ _TELL_APART = ("type", "kind", "operation", "mode", "form")
 _ENVELOPE = [(name,) for name in ("type", "seq", "seq0", "time", "time0", "data")]
 _SOURCES = [(seed, 1) for seed in range(150)] + [(seed, len(FEATURES)) for seed in range(3)]
 """Seeds and counts of features. Short logs come first, since the harness judges them sooner."""
+_EDGES = {
+    int: {"zero": 0, "negative": -1, "fraction": 1.5, "largest": 2**53 - 1, "unsafe": 2**53},
+    str: {"empty": ""},
+    list: {"empty": []},
+    dict: {"empty": {}},
+}
+
+
+def _actions(value):
+    edges = _EDGES.get(type(value), {})
+    return ["drop", "null", "retype", *(name for name, edge in edges.items() if edge != value)]
 
 
 def _places(value, path=(), name=()):
@@ -20,12 +31,14 @@ def _places(value, path=(), name=()):
         yield path, (*name, "+"), ["add"]
         for key, member in value.items():
             if (*path, key) not in _ENVELOPE:
-                yield (*path, key), (*name, key), ["drop", "null", "retype"]
+                yield (*path, key), (*name, key), _actions(member)
+            elif key.startswith("time"):
+                yield (*path, key), (*name, key), ["negative", "largest"]
             if key != "parameters":
                 yield from _places(member, (*path, key), (*name, key))
     elif isinstance(value, list):
         if value:
-            yield (*path, 0), (*name, "[]"), ["drop", "null", "retype"]
+            yield (*path, 0), (*name, "[]"), _actions(value[0])
         for at, member in enumerate(value):
             yield from _places(member, (*path, at), (*name, "[]"))
 
@@ -55,6 +68,8 @@ def changed(number):
         del holder[key]
     elif action == "retype":
         holder[key] = 7 if isinstance(holder[key], str) else "other"
-    else:
+    elif action in ("add", "null"):
         holder[key] = 1 if action == "add" else None
+    else:
+        holder[key] = _EDGES[type(holder[key])][action]
     return rows, f"v{version} {action} {name}"

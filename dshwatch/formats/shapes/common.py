@@ -1,5 +1,6 @@
 """Shapes that every format shares."""
 
+from itertools import accumulate
 from typing import Any
 
 from msgspec import UNSET
@@ -10,16 +11,19 @@ from dshwatch.formats.shapes.language import (
     MAYBE,
     NAME,
     POSITIVE,
+    SAFE,
     TEXT,
     Choice,
     Deviation,
     Exact,
     List,
+    Mostly,
     OneOf,
     Open,
     Optional,
     Path,
     Shape,
+    integer,
 )
 from dshwatch.problems.codes import Code
 
@@ -40,7 +44,10 @@ IMAGE = {
     "name": Optional(TEXT),
 }
 
-_RUN = {"index": COUNT, "dt": List(INTEGER)}
+RUN_START = Mostly(integer(0, 2**52), INTEGER)
+_GAPS = Mostly(List(integer(-(2**26), 2**26)), List(INTEGER))
+"""Within the usual limits, no row is long enough for its times to add up to an unsafe integer."""
+_RUN = {"index": COUNT, "dt": _GAPS}
 _TEXT_RUN = Exact(**_RUN, texts=List(TEXT, 1))
 RUNS = {
     "text-chunks": _TEXT_RUN,
@@ -50,6 +57,10 @@ RUNS = {
     ),
 }
 """Consecutive fragments of one block: a row of its own in v0 and v1, later a record in a reply's stream."""
+
+
+def times_stay_safe(start: int, gaps: list[int]) -> str | None:
+    return "adds up to a time out of range" if max(map(abs, accumulate(gaps, initial=start))) > SAFE else None
 
 
 class _BlockKey(Shape):
@@ -98,7 +109,12 @@ def chunk(block: Shape, block_type: Shape, checked: bool) -> OneOf:
 
 def stream(piece: OneOf) -> Shape:
     """A recorded stream as a migration replays it."""
-    records = {name: run.plus(time0=INTEGER) for name, run in RUNS.items()}
+    records = {
+        name: run.plus(time0=RUN_START).with_rare_rule(
+            lambda one: times_stay_safe(one.time0, one.dt), ("dt",)
+        )
+        for name, run in RUNS.items()
+    }
     return List(OneOf("type", {"chunk": Exact(time=INTEGER, chunk=piece), **records})).reported_as(
         Code.STREAM_INVALID
     )

@@ -23,7 +23,7 @@ Rule = Callable[[Any], str | None]
 Form = Literal["", "object", "array", "string", "name", "boolean", "integer", "count", "number", "choice"]
 """What sort of value a shape wants, by which the harness words its errors."""
 
-_SAFE = 2**53 - 1
+SAFE = 2**53 - 1
 
 
 class Deviation(Struct):
@@ -254,6 +254,8 @@ class Exact(Shape):
         self._names: dict[str, str] = {}
         self._settle: Callable[[Any], None] | None = None
         self._properties: dict[str, object] = {}
+        self._blamed: Path = ()
+        """The member that a rare rule complains of."""
 
     def _twin(self) -> Self:
         twin = object.__new__(type(self))
@@ -285,6 +287,13 @@ class Exact(Shape):
         twin._settle, twin._properties = settle, dict(properties)
         return twin
 
+    def with_rare_rule(self, rule: Rule, blamed: Path) -> Self:
+        """A rule that holds for whatever decodes at full speed, so only `read` asks it."""
+        assert self._rule is None
+        twin = self._twin()
+        twin._rule, twin._blamed = rule, blamed
+        return twin
+
     def with_constants(self, **constants: object) -> Self:
         """Attributes that are not in the JSON, so that a rule need not ask which variant it has."""
         twin = self._twin()
@@ -314,7 +323,7 @@ class Exact(Shape):
 
     @functools.cached_property
     def annotation(self) -> Any:
-        rule = self._rule
+        rule = None if self._blamed else self._rule
         if not rule and not self._settle:
             return self._struct
 
@@ -347,7 +356,7 @@ class Exact(Shape):
         result = self._struct(**members)
         usable = all(deviation.kind == "extra" for deviation in found[before:])
         if self._rule and usable and (complaint := self._rule(result)):
-            found.append(Deviation(path, "invalid", complaint))
+            found.append(Deviation((*path, *self._blamed), "invalid", complaint))
         if self._closed:
             found += [Deviation((*path, key), "extra", "is not a member of this format") for key in rest]
         elif rest and self._typed_closed:
@@ -416,8 +425,8 @@ class OneOf(Shape):
         return self.blank()
 
 
-def integer(least: int, most: int = _SAFE) -> Value:
-    bounds = f"from {least} to {most}" if most < _SAFE else f"of at least {least}"
+def integer(least: int, most: int = SAFE) -> Value:
+    bounds = f"from {least} to {most}" if most < SAFE else f"of at least {least}"
     return Value(
         Annotated[int, Meta(ge=least, le=most)], f"a whole number {bounds}", max(least, 0), form="count"
     )
@@ -441,7 +450,7 @@ NAME = Value(Annotated[str, Meta(min_length=1)], "a non-empty string", "", form=
 BOOLEAN = Value(bool, "true or false", False, form="boolean")
 TRUE = Value(Literal[True], "true", True, form="choice")
 OBJECT = Value(dict[str, Any], "an object", {}, form="object")
-INTEGER = Value(Annotated[int, Meta(ge=-_SAFE, le=_SAFE)], "a whole number", 0, form="integer")
+INTEGER = Value(Annotated[int, Meta(ge=-SAFE, le=SAFE)], "a whole number", 0, form="integer")
 COUNT = integer(0)
 POSITIVE = integer(1)
 COUNT_OR_NULL = Value(COUNT.annotation | None, "a whole number or null", None, form="count")
