@@ -132,7 +132,7 @@ def _key(key: str) -> bytes:
 def _connect(path: os.PathLike[str] | str) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=10, check_same_thread=False)
     db.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON;"
+        "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON;"
         "CREATE TABLE IF NOT EXISTS facts (shelf TEXT, key BLOB, value BLOB, PRIMARY KEY (shelf, key))"
     )
     return db

@@ -11,8 +11,8 @@ from dshwatch.formats.rows import header_deviations
 from dshwatch.formats.traits import TRAITS
 from dshwatch.problems.codes import Code
 from dshwatch.problems.findings import Outcome, Unknown
-from dshwatch.problems.shape_errors import shape_error
 from dshwatch.problems.variants import Variant
+lazy from dshwatch.problems.shape_errors import shape_error
 
 
 class Identity(Struct, frozen=True):

@@ -7,15 +7,16 @@ import importlib
 import os
 import signal
 import sys
-from argparse import Namespace
 from typing import NoReturn
+lazy from argparse import Namespace
 
-from dshwatch.cli import parser
-from dshwatch.cli.output import warn
 from dshwatch.errors import DshwatchError, Terminated, explain, own_failure
-from dshwatch.platform import terminal
-from dshwatch.text import printable
+from dshwatch.libraries import sparingly
+lazy from dshwatch.cli import parser
+lazy from dshwatch.cli.output import warn
+lazy from dshwatch.platform import terminal
 lazy from dshwatch.settings import load_settings
+lazy from dshwatch.text import printable
 
 
 def _terminate(number: int, frame: object) -> NoReturn:
@@ -46,6 +47,8 @@ def _dispatch(args: Namespace) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # a scan makes millions of objects and next to no cycles
+    with sparingly():
+        importlib.import_module("msgspec.json")
     words = sys.argv[1:] if argv is None else argv
     terminal.prepare()
     args = parser.build(words).parse_args(words)

@@ -1,7 +1,9 @@
-"""Loads the daemon's large libraries without what they import and never use for us, a tenth of its memory."""
+"""The daemon's large libraries. Loading them sparingly saves a tenth of its memory."""
 
 import pkgutil
 import sys
+
+from dshwatch.libraries import sparingly
 
 _USED = (
     "structlog:configure",
@@ -17,9 +19,6 @@ def preload() -> None:
     """Call it before any other thread starts, and before the daemon's modules are imported."""
     for name in _OPTIONAL:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]  # None makes its import fail
-    sys.set_lazy_imports("all")
-    try:
+    with sparingly():
         for name in _USED:
             pkgutil.resolve_name(name)
-    finally:
-        sys.set_lazy_imports("normal")
