@@ -105,7 +105,7 @@ def test_frames_are_found_alike_by_lengths_that_were_met_before():
     parts = files.frames(rows, 1)
     data, ends = b"".join(parts), [0, *itertools.accumulate(map(len, parts))]
     for size in (len(data), *range(0, len(data), 7)):
-        assert frames._frame_ends(data[:size]) == [end for end in ends if end <= size]
+        assert frames._run_end(data[:size]) == max(end for end in ends if end <= size)
 
 
 def test_the_daemons_libraries_are_loaded_without_what_it_never_uses():

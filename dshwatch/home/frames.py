@@ -115,18 +115,17 @@ def _frame_end(data: bytes | _FileBytes, at: int, size: int) -> int:
     return _TORN
 
 
-def _frame_ends(window: bytes) -> list[int]:
-    """0, and the end of each whole frame at the start of `window`."""
-    size, ends, end, lengths = len(window), [0], 0, _lengths
+def _run_end(window: bytes) -> int:
+    """Where the whole frames at the start of `window` end."""
+    size, start, end, lengths = len(window), 0, 0, _lengths
     while True:
         while length := lengths.get(window[end : end + 9]):
-            ends.append(end := end + length)
+            start, end = end, end + length
         if end > size:
-            return ends[:-1]
+            return start
         start, end = end, _frame_end(window, end, size)
         if end < 0:
-            return ends
-        ends.append(end)
+            return start
         head = window[start : start + 9]
         if head.startswith(_USUAL_HEAD) and head[6] & 1 and len(lengths) < _MAX_LENGTHS:
             lengths[head] = end - start
@@ -143,20 +142,17 @@ class Frames:
         reach = _WINDOW
         while at < self._size:
             window = self._data[at : at + (reach if at else _FIRST_WINDOW)]
-            reach = min(2 * reach, _WINDOW)
-            size, ends = len(window), _frame_ends(window)
-            if not singly and at and len(ends) > 2:
-                stop = ends[-1] if at + size < self._size else ends[-2]
-                if (text := self._decode(memoryview(window)[:stop])) is not None:
-                    yield Text(text, at, at + stop)
-                    at += stop
-                    continue
-            base = at
-            for end in ends[1:] if singly or at else ends[1:2]:
+            reach, base = min(2 * reach, _WINDOW), at
+            stop = _run_end(window[: self._size - at - 1]) if at and not singly else 0
+            if stop and (text := self._decode(memoryview(window)[:stop])) is not None:
+                yield Text(text, at, at := at + stop)
+                continue
+            while (end := _frame_end(window, at - base, len(window))) > 0:
                 if (text := self._decode(window[at - base : end])) is None:
                     break
-                yield Text(text, at, base + end)
-                at = base + end
+                yield Text(text, at, at := base + end)
+                if not base and not singly:
+                    break
             if at == base:
                 at, was_bad = yield from self._large_or_bad(at)
                 reach = _AFTER_DAMAGE if was_bad else _WINDOW

@@ -92,7 +92,7 @@ def disagreement(reply: Row, records: list[Row], chunks: list[Row], indexes: dic
             blocks = [block for block, keep in zip(blocks, kept, strict=True) if keep]
         if blocks != as_plain(content):
             return "content"
-    if usage != (reply.usage if type(reply.usage) is dict or not reply.usage else as_plain(reply.usage)):
+    if usage != reply.usage and (usage and as_plain(usage)) != (reply.usage and as_plain(reply.usage)):
         return "usage"
     state = _kept_replay_state(state, kept) if type(state) is dict else state
     return None if state == reply.message.source.replayState else "replay state"

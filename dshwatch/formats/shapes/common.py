@@ -81,7 +81,7 @@ class _BlockKey(Shape):
 _KEY = _BlockKey()
 
 
-def chunk(block: Shape, block_type: Shape, checked: bool) -> OneOf:
+def chunk(block: Shape, block_type: Shape, checked: bool, usage: Shape = MAYBE) -> OneOf:
     """One piece of a model's reply. Only the migration from v1 has `checked` the members of fragments.
 
     Its `index` is None if it belongs to no block.
@@ -91,7 +91,7 @@ def chunk(block: Shape, block_type: Shape, checked: bool) -> OneOf:
     return OneOf(
         "type",
         {
-            "usage": Open(usage=MAYBE).with_constants(index=None),
+            "usage": Open(usage=usage).with_constants(index=None),
             "block-start": Open(index=_KEY, blockType=block_type),
             "text-delta": delta,
             "reasoning-delta": delta,

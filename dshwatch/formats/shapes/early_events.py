@@ -23,6 +23,7 @@ from dshwatch.formats.shapes.language import (
     Choice,
     Exact,
     List,
+    Mostly,
     OneOf,
     Open,
     Optional,
@@ -215,7 +216,7 @@ def events(version: int) -> dict[str, Shape]:
     made_up_in_v0 = NAME if version else Optional(NAME)
     compaction = {"compactionId": made_up_in_v0, "sourceCommandId": Optional(NAME)}
     reply = Exact(**IN_STEP, message=REPLY, usage=Optional(_USAGE), interrupted=Optional(TRUE))
-    piece = common.chunk(BLOCK, Choice(*BLOCKS), checked=version < 2)
+    piece = common.chunk(BLOCK, Choice(*BLOCKS), checked=version < 2, usage=Optional(Mostly(_USAGE, ANY)))
     shapes: dict[str, Shape] = {
         "agent-preset/selected": Exact(agentPreset=TEXT),
         "agent/inbox/spliced": Exact(
