@@ -9,7 +9,7 @@ from dshwatch.formats.lines import Line
 from dshwatch.formats.rows import Format
 from dshwatch.jsontext import SHALLOW_BYTES, is_too_deep, may_be_deep
 
-_GROUP_BYTES = 1 << 20
+_GROUP_BYTES = 1 << 19
 
 
 def groups_in(text: bytes) -> Iterator[list[bytes]]:
