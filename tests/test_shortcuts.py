@@ -174,3 +174,21 @@ def test_a_flipped_bit_is_found_in_either_half_of_a_log(tmp_path_factory, where)
     assert reads_cleanly(str(path))
     flip(path, int(where * path.stat().st_size))
     assert reads_cleanly(str(path)) == all(isinstance(one, Batch) for one in LogReader(str(path)).read())
+
+
+def test_the_quick_end_of_a_command_keeps_its_code_its_output_its_threads_and_its_exit_handlers():
+    script = """
+import atexit, sys, threading
+from dshwatch.cli import main
+
+def command():
+    atexit.register(print, "handler")
+    threading.Timer(0.1, print, ["thread"]).start()
+    print("unflushed", end=" ")
+    return 3
+
+main.main = command
+sys.exit(main.run())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (3, "unflushed thread\nhandler\n", "")

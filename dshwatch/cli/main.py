@@ -47,8 +47,6 @@ def _dispatch(args: Namespace) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # a scan makes millions of objects and next to no cycles
-    with sparingly():
-        importlib.import_module("msgspec.json")
     words = sys.argv[1:] if argv is None else argv
     terminal.prepare()
     args = parser.build(words).parse_args(words)
@@ -85,5 +83,7 @@ def run() -> int:
     """As a process. After its threads and exit handlers, it ends without taking the interpreter apart."""
     codes: list[int] = []
     atexit.register(lambda: codes and _leave(codes[0]))  # the first to be registered is the last to run
+    with sparingly():
+        importlib.import_module("msgspec.json")
     codes.append(main())
     return codes[0]

@@ -49,7 +49,7 @@ class LogReader:
         self._compressed = is_compressed(name or path)
         self._framed = self._compressed
         self._offset = 0
-        self._anchor = 0
+        self._anchor_at_offset = 0
         self._partial = bytearray()
         """The start of a line whose end has not come yet."""
         self._total = 0
@@ -60,7 +60,7 @@ class LogReader:
             return False
         now = Stamp.of(os.fstat(file.fileno()))
         grown = now == self.stamp or (now.inode == self.stamp.inode and now.size > self.stamp.size)
-        return grown and anchor_of(file, self._offset) == self._anchor
+        return grown and anchor_of(file, self._offset) == self._anchor_at_offset
 
     def read(self, singly: bool = False) -> Iterator[Batch | Mishap]:
         with open_regular(self.path) as file:
@@ -82,8 +82,8 @@ class LogReader:
             parts = Frames(file, size).read(self._offset, singly) if self._framed else self._plain(file, size)
             yield from self._lines(parts, size)
         finally:
-            self._anchor = anchor_of(file, self._offset)
-            self.anchor = self._anchor if self._offset == size else anchor_of(file, size)
+            self._anchor_at_offset = anchor_of(file, self._offset)
+            self.anchor = self._anchor_at_offset if self._offset == size else anchor_of(file, size)
 
     def _plain(self, file: BinaryIO, size: int) -> Iterator[Text]:
         """Lines do not show where an append began: it is all that is new, or else the last line."""
