@@ -3,7 +3,7 @@
 import pytest
 
 from dshwatch.logs.follow import check_file
-from tests.support import damage, differential, files, harness
+from tests.support import damage, differential, features, files, harness
 from tests.support.conversation import Conversation
 
 pytestmark = pytest.mark.harness
@@ -40,3 +40,18 @@ def test_the_prompt_that_a_real_release_was_refused_for_is_the_first_suspect(tmp
     assert refusal.is_stuck() and "Content Exists Risk" in refusal.error
     assert rows[refusal.suspects[0]]["data"]["content"][0]["text"] == "REFUSED words"
     assert rows[refusal.suspects[-1]]["type"] == "assistant/message"
+
+
+def test_a_delivery_that_claims_a_later_format_is_judged_by_the_seq_that_it_has_there(tmp_path):
+    paths = {}
+    for through in range(20, 50):
+        conversation = Conversation(name := f"through-{through}", 1).turn()
+        features.retries(conversation.open_turn())
+        conversation.finish()
+        marker = {"sessionId": name, "throughSeq": through, "sessionFormatVersion": 2}
+        conversation.add("session-log-deepseek/delivery-accepted", marker)
+        paths[name] = files.write_log(tmp_path, conversation.turn().rows)
+    verdicts = harness.judge(tmp_path, paths, apart=True)[1]
+    refused = {name for name in paths if "error" in verdicts[name]}
+    assert refused == {name for name, path in paths.items() if check_file(str(path)).faults}
+    assert 0 < len(refused) < len(paths)

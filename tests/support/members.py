@@ -11,17 +11,29 @@ _TELL_APART = ("type", "kind", "operation", "mode", "form")
 _ENVELOPE = [(name,) for name in ("type", "seq", "seq0", "time", "time0", "data")]
 _SOURCES = [(seed, 1) for seed in range(150)] + [(seed, len(FEATURES)) for seed in range(3)]
 """Seeds and counts of features. Short logs come first, since the harness judges them sooner."""
-_EDGES = {
-    int: {"zero": 0, "negative": -1, "fraction": 1.5, "largest": 2**53 - 1, "unsafe": 2**53},
-    str: {"empty": ""},
-    list: {"empty": []},
-    dict: {"empty": {}},
-}
+_EDGES = {"zero": 0, "negative": -1, "fraction": 1.5, "largest": 2**53 - 1, "unsafe": 2**53}
 
 
-def _actions(value):
-    edges = _EDGES.get(type(value), {})
-    return ["drop", "null", "retype", *(name for name, edge in edges.items() if edge != value)]
+def _stand_ins(value):
+    """What may take a value's place, by the name of the change."""
+    others = {"null": None, "retype": 7 if isinstance(value, str) else "other"}
+    match value:
+        case bool():
+            others |= {"flip": not value}
+        case int():
+            others |= {**_EDGES, "next": value + 1}
+        case str():
+            others |= {"empty": "", "reword": "other"}
+        case list():
+            others |= {"empty": [], "twice": value + value[-1:]}
+        case dict():
+            others |= {"empty": {}}
+    return {name: other for name, other in others.items() if other != value}
+
+
+def _actions(value, key=""):
+    """Which efforts there are is up to the model, and no matter of the log."""
+    return ["drop", *(name for name in _stand_ins(value) if (name, key) != ("reword", "reasoningEffort"))]
 
 
 def _places(value, path=(), name=()):
@@ -31,7 +43,7 @@ def _places(value, path=(), name=()):
         yield path, (*name, "+"), ["add"]
         for key, member in value.items():
             if (*path, key) not in _ENVELOPE:
-                yield (*path, key), (*name, key), _actions(member)
+                yield (*path, key), (*name, key), _actions(member, key)
             elif key.startswith("time"):
                 yield (*path, key), (*name, key), ["negative", "largest"]
             if key != "parameters":
@@ -66,10 +78,6 @@ def changed(number):
         holder = holder[step]
     if action == "drop":
         del holder[key]
-    elif action == "retype":
-        holder[key] = 7 if isinstance(holder[key], str) else "other"
-    elif action in ("add", "null"):
-        holder[key] = 1 if action == "add" else None
     else:
-        holder[key] = _EDGES[type(holder[key])][action]
+        holder[key] = 1 if action == "add" else _stand_ins(holder[key])[action]
     return rows, f"v{version} {action} {name}"

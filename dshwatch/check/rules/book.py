@@ -49,7 +49,7 @@ class RuleBook:
             Requests(ledger, identity, turns),
             SubCalls(ledger),
             Commands(ledger, chunks.has_chunk),
-            Lineage(ledger, identity),
+            Lineage(ledger, identity, chunks),
         ]
         self._rules = [*relating, Settings(ledger), self._refusals, self._attachments, Newer(ledger, header)]
         self._related: set[str] = set()

@@ -8,8 +8,10 @@ from msgspec import UNSET
 from dshwatch.check.header import Identity
 from dshwatch.check.ledger import Ledger, Place
 from dshwatch.check.rules.base import Handlers, Row, Rules, member
+from dshwatch.check.rules.streams import ChunkRows
 from dshwatch.formats.shapes.language import Deviation
 from dshwatch.formats.shapes.late_events import CATALOG_ENTRY
+from dshwatch.formats.traits import TRAITS
 from dshwatch.problems.findings import Child, Outcome, Role
 from dshwatch.problems.variants import Variant
 lazy from dshwatch.check import deviations
@@ -22,9 +24,9 @@ def _role(mode: Any, label: Any) -> Role:
 class Lineage(Rules):
     """A fork inherits its parent's markers, so those are judged only once it is known what was inherited."""
 
-    def __init__(self, ledger: Ledger, identity: Identity) -> None:
+    def __init__(self, ledger: Ledger, identity: Identity, chunks: ChunkRows) -> None:
         super().__init__(ledger)
-        self._identity = identity
+        self._identity, self._chunks = identity, chunks
         self._marked = False
         self._foreign: list[Place] = []
         self._children: dict[str, Child] = {}
@@ -58,7 +60,8 @@ class Lineage(Rules):
         if version not in self.traits.judged_deliveries:
             return
         through, named = data.throughSeq, data.sessionId
-        if type(through) not in (int, float) or through % 1 or not 0 <= through < row.seq:
+        own_seq = row.seq if TRAITS[version].streams_as_rows else row.seq - self._chunks.folded
+        if type(through) not in (int, float) or through % 1 or not 0 <= through < own_seq:
             self.report(Variant.DELIVERY_AHEAD)
         elif not named or type(named) is not str:
             self.report(Variant.DELIVERY_NAMELESS)

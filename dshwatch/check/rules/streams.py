@@ -102,7 +102,7 @@ class ChunkRows(Rules):
         self._edges = array("q")
         """The first seq of each unbroken run of chunks, and the seq after its last."""
         self._first_edge = 0
-        self._packed_rows = 0
+        self._packed_rows = self._folded = 0
 
     def handlers(self) -> Handlers:
         return {
@@ -119,10 +119,16 @@ class ChunkRows(Rules):
             return first < self.end
         return at % 2 == 1 or edges[at] <= last
 
+    @property
+    def folded(self) -> int:
+        """By how many seqs a later row moves up when a migration folds the chunks so far into streams."""
+        return self._folded + (self.end - self._edges[-1] if self._edges else 0)
+
     def _branch(self, row: Row) -> None:
         """This chunk starts an attempt, or follows some other row."""
         data = row.data
         if self._edges:
+            self._folded += self.end - self._edges[-1]
             self._edges.append(self.end)
         if data.step != self._step or data.turn != self._turn:
             self._abandon(row)
@@ -180,6 +186,7 @@ class ChunkRows(Rules):
         if self._rows:
             if not self._in_step():
                 self._turns.fault(Variant.OUTSIDE_STEP, "assistant/chunk")
+            self._folded -= 1
             self._finish(self._rows[-1].seq)
 
     def _finish(self, last_seq: int) -> None:
