@@ -22,6 +22,7 @@ def _times(root, seed, sessions):
     holed = homes.converse(Conversation("holed", 0), 40)
     del holed.rows[200:204]
     homes.write(user.home, holed)
+    homes.write(user.home, homes.converse(Conversation("sound", 3), 12))
     homes.cache(user.home, seed, [f"s{seed + 1}-{number:05}" for number in range(sessions)], 20_000)
     for words in (
         "scan",
@@ -40,14 +41,14 @@ def _times(root, seed, sessions):
         "undo --now",
         "salvage holed --now",
         "restore holed --now",
-        f"hide s{seed + 1}-00001 --from-turn 1 --now",
+        "hide sound --from-turn 1 --now",
         "cache reclaim --now",
         "backups list",
         "backups diff holed",
         "audit",
         "jobs",
     ):
-        yield f"`{words.replace(f's{seed + 1}-00001', 'ID')}`", _cost(user, words)
+        yield f"`{words}`", _cost(user, words)
     user.run("scan")
     with agent.server(user) as call:
         for tool, arguments in (
