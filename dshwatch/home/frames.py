@@ -13,7 +13,7 @@ MAGIC = b"\x28\xb5\x2f\xfd"
 _SKIPPABLE = re.compile(rb"(?s)[\x50-\x5f]\x2a\x4d\x18(.{4})")
 """Frames without content, which pzstd and seekable compressors add and the harness refuses."""
 _WINDOW, _FIRST_WINDOW = 1 << 17, 1 << 10
-"""The first frame comes alone, so the rest of its window is walked in vain."""
+"""The first frame comes alone, so the rest of its window is read in vain."""
 _AFTER_DAMAGE = 256
 """The window starts small again, or each of many damaged frames would cost a walk through a whole one."""
 _CHUNK = 1 << 22

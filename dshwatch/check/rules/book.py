@@ -1,5 +1,6 @@
 """All the rules for one log, wired together."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -52,13 +53,15 @@ class RuleBook:
             Lineage(ledger, identity, chunks),
         ]
         self._rules = [*relating, Settings(ledger), self._refusals, self._attachments, Newer(ledger, header)]
-        self._related: set[str] = set()
+        self._relating = relating
         self.handlers: defaultdict[str, list[Callable[[Row], None]]] = defaultdict(list)
         for rules in self._rules:
             for kind, handle in rules.handlers().items():
                 self.handlers[kind].append(handle)
-            if rules is relating[-1]:
-                self._related = set(self.handlers)
+
+    @functools.cached_property
+    def _related(self) -> set[str]:
+        return {kind for rules in self._relating for kind in rules.handlers()}
 
     def relates(self, kind: str) -> bool:
         """Whether other rows are judged by what a row of this type holds."""
